@@ -1,0 +1,1 @@
+"""All that one training needs. Nothing here imports Ray, Optuna or `search`."""

@@ -1,0 +1,91 @@
+"""The parts of a split. Trials get `TrainingData`; the test part lives only in `Dataset`."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+Task = Literal["recommend", "link"]
+# Rows of (user, item), or of (node, higher node): distinct and sorted.
+Pairs = NDArray[np.int32]
+
+
+def no_pairs() -> Pairs:
+    return np.empty((0, 2), np.int32)
+
+
+def keys_of(pairs: NDArray[np.integer]) -> NDArray[np.int64]:
+    """One number for each pair, in the pairs' own order."""
+    return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
+
+
+def distinct(pairs: NDArray[np.integer]) -> Pairs:
+    """Sorted, and without repeats."""
+    keys = np.sort(keys_of(pairs))
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1, dtype=np.int32, casting="unsafe")
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Pairs to be found and, for links, the fixed non-edges that they are set against."""
+
+    pairs: Pairs = field(default_factory=no_pairs)
+    negatives: Pairs = field(default_factory=no_pairs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData:
+    train: Pairs
+    valid: HeldOut
+
+    def merged(self) -> Self:
+        """The same data with the validation pairs moved into training."""
+        train = distinct(np.concatenate([self.train, self.valid.pairs]))
+        return replace(self, train=train, valid=HeldOut())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interactions(TrainingData):
+    """Users and items are those of the train and validation parts, each numbered from 0."""
+
+    users: int
+    items: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(TrainingData):
+    nodes: int
+    features: csr_array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """Test pairs may number users and items beyond those that `training` and `ids` know."""
+
+    training: TrainingData
+    test: HeldOut
+    ids: dict[str, list[str]]
+    # Validation was taken out of a given train file, so the winner is refitted by default.
+    carved: bool = False
+    # What was dropped or merged on the way, in words.
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Depends on the ids, the parts and the features, and not on how the files were laid out."""
+        data = self.training
+        arrays = [data.train, data.valid.pairs, data.valid.negatives]
+        arrays += [self.test.pairs, self.test.negatives]
+        if isinstance(data, Network):
+            arrays += [data.features.data, data.features.indices.astype(np.int32)]
+            arrays += [data.features.indptr.astype(np.int64)]
+        digest = hashlib.sha256(json.dumps([self.ids, [a.shape for a in arrays]]).encode())
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()[:16]

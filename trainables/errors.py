@@ -1,0 +1,20 @@
+"""The errors that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file, flag or value is wrong; the message says which, and what would be right."""
+
+
+class DivergedError(ArithmeticError):
+    """Training produced a loss or a vector that is not finite."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
+    """The error for a misspelt name, with the nearest valid one."""
+    names = list(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")

@@ -1,0 +1,116 @@
+"""How a model declares a parameter: its limits, default, help text and search range, once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from trainables.errors import InputError, unknown
+
+Value = bool | int | float | str
+
+
+@dataclass(frozen=True)
+class Range:
+    """Search from `low` to `high`, both included; whole numbers if the parameter is one."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def nearest(self, value: Any) -> Value:
+        return type(value)(min(max(value, self.low), self.high))
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}" + (", log" if self.log else "")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Search among the listed values."""
+
+    values: tuple[Value, ...]
+
+    def nearest(self, value: Any) -> Value:
+        if isinstance(value, str):
+            return value if value in self.values else self.values[0]
+        return min(self.values, key=lambda choice: abs(choice - value))
+
+    def __str__(self) -> str:
+        return ", ".join(map(show, self.values))
+
+
+Domain = Range | Choice
+
+EmbeddingDim = Annotated[int, Field(ge=1, le=4096, description="embedding size")]
+Layers = Annotated[int, Field(ge=0, le=32, description="propagation layers, K")]
+L2 = Annotated[float, Field(ge=0, description="strength of the L2 penalty, lambda")]
+Dropout = Annotated[float, Field(ge=0, lt=1, description="share of activations dropped")]
+EdgeDropout = Annotated[float, Field(ge=0, lt=1, description="share of edges dropped in a step")]
+SelfLoops = Annotated[bool, Field(description="link each node to itself")]
+LearningRate = Annotated[float, Field(gt=0, description="Adam's learning rate")]
+Epochs = Annotated[int, Field(ge=1, description="the most epochs to run")]
+Patience = Annotated[
+    int, Field(ge=0, description="validations without a new best before stopping; 0 never stops")
+]
+
+
+class Params(BaseModel):
+    """What every model has. A model narrows this with its published defaults and its ranges."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    embedding_dim: EmbeddingDim
+    layers: Layers
+    l2: L2
+    dropout: Dropout
+    edge_dropout: EdgeDropout
+    self_loops: SelfLoops
+    lr: LearningRate
+    epochs: Epochs
+    patience: Patience
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """The defaults, with `values` (which may be text) checked and laid over them."""
+        for name in values:
+            if name not in cls.model_fields:
+                raise unknown("parameter", str(name), cls.model_fields)
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
+    @classmethod
+    def domains(cls) -> dict[str, Domain]:
+        """The parameters that are searched unless the user says otherwise."""
+        return {
+            name: note
+            for name, field in cls.model_fields.items()
+            for note in field.metadata
+            if isinstance(note, Domain)
+        }
+
+    @classmethod
+    def table(cls) -> list[tuple[str, str, str, str]]:
+        """Name, default, range and meaning of each parameter, for `--help` and the docs."""
+        domains = cls.domains()
+        return [
+            (name, show(field.default), str(domains.get(name, "fixed")), field.description or "")
+            for name, field in cls.model_fields.items()
+        ]
+
+
+def show(value: Value) -> str:
+    """A value as a user would type it, floats to three digits."""
+    return f"{value:.3g}" if isinstance(value, float) else str(value).lower()
+
+
+def explain(error: ValidationError) -> str:
+    """The first thing that pydantic refused, as one line."""
+    first = error.errors()[0]
+    name = ".".join(map(str, first["loc"]))
+    if first["type"] == "missing":
+        return f"{name} is missing"
+    return f"{name}={first['input']!r} is not valid: {first['msg'][0].lower()}{first['msg'][1:]}"

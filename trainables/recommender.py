@@ -1,0 +1,87 @@
+"""What dot-product recommenders share: sampling, the BPR step and full-ranking evaluation."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from trainables.data.parts import HeldOut, Interactions, Pairs
+from trainables.graph import adjacency
+from trainables.losses import bpr
+from trainables.metrics import Metric
+from trainables.model import Model, Scores
+from trainables.params import Params
+from trainables.ranking import RankingEvaluator
+from trainables.sampling import TripleSampler
+
+BatchSize = Annotated[int, Field(ge=1, description="samples in a step")]
+Sampling = Annotated[
+    Literal["users", "pairs"],
+    Field(description="draw `users` uniformly and then one of their items, or all `pairs` in turn"),
+]
+
+
+class RecommenderParams(Params):
+    batch_size: BatchSize
+    sampling: Sampling
+    loss: Annotated[Literal["bpr"], Field(description="the training loss")] = "bpr"
+
+
+class Recommender(Model):
+    """Nodes are the users, then the items. A subclass fills `embedding` and writes `forward`."""
+
+    task = "recommend"
+    steps_between_validations = 16
+
+    params: RecommenderParams
+    data: Interactions
+
+    def __init__(self, params: RecommenderParams, data: Interactions, rng: torch.Generator) -> None:
+        super().__init__(params, data, rng)
+        nodes = data.users + data.items
+        self.graph = adjacency(data.train + (0, data.users), nodes, params.self_loops, self.device)
+        self.sampler = TripleSampler(data.train, data.users, data.items, rng)
+        self.steps_per_epoch = -(-len(data.train) // params.batch_size)
+        self.embedding = nn.Parameter(torch.empty(nodes, params.embedding_dim, device=self.device))
+
+    @abstractmethod
+    def forward(self, rows: Tensor | None = None) -> Tensor:
+        """The final vectors of these distinct nodes, or of all."""
+
+    def batches(self) -> Iterator[Tensor]:
+        return self.sampler.epoch(self.params.batch_size, self.params.sampling)
+
+    def backward(self, batch: Tensor) -> Tensor:
+        table, drawn = self.embedding.detach(), batch.flatten()
+        counts = table.new_zeros(len(table)).index_add_(0, drawn, table.new_ones(len(drawn)))
+        # Computing only the batch's rows pays when they are few. On a GPU, finding them would
+        # stall the step.
+        rows = None
+        if self.device.type == "cpu" and len(drawn) < len(table) // 2:
+            rows = counts.nonzero()[:, 0]
+            batch = counts.bool().cumsum(0).sub_(1)[batch]
+        loss = bpr(self(rows), batch)
+        loss.backward()
+
+        # The penalty is l2 / 2 times the batch's squared layer-0 norms, over the batch size.
+        grad, strength = self.embedding.grad, self.params.l2 / batch.shape[1]
+        assert grad is not None
+        if rows is None:
+            grad.addcmul_(table, counts[:, None], value=strength)
+        else:
+            grad.index_add_(0, rows, table.index_select(0, rows).mul_(counts[rows, None] * strength))
+        return loss.detach()
+
+    def validator(self, metric: Metric) -> Callable[[], Scores]:
+        return self._evaluator(self.data.train, self.data.valid, metric)
+
+    def test(self, held: HeldOut, metric: Metric) -> Scores:
+        return self._evaluator(self.data.merged().train, held, metric)()
+
+    def _evaluator(self, seen: Pairs, held: HeldOut, metric: Metric) -> Callable[[], Scores]:
+        shape = self.data.users, self.data.items
+        evaluate = RankingEvaluator(seen, held.pairs, shape, metric, self.device)
+        return lambda: evaluate(*self.vectors().split(list(shape)))

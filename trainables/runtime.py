@@ -1,0 +1,24 @@
+"""Process-wide settings that training speed and repeatability depend on."""
+
+import ctypes
+import platform
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def configure(threads: int) -> None:
+    """Prepare this process to train on `threads` cores."""
+    torch.set_num_threads(threads)
+    # Adam's moments for rarely drawn rows decay into denormals, which many CPUs handle slowly.
+    torch.set_flush_denormal(True)
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed tensors in the heap: a fresh mapping is paid for again in page faults.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,0 +1,69 @@
+"""Training samples, drawn on the device without loops or rejection."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from trainables.data.parts import Pairs
+
+
+def below(limits: Tensor, rng: torch.Generator) -> Tensor:
+    """A uniform whole number in `[0, limit)` for each limit."""
+    return torch.randint(2**62, limits.shape, generator=rng, device=limits.device) % limits
+
+
+class TripleSampler:
+    """Columns of (user, one of their items, an item they lack), items numbered after the users."""
+
+    def __init__(self, pairs: Pairs, users: int, items: int, rng: torch.Generator) -> None:
+        """`pairs` are distinct and sorted."""
+        self.users, self.items, self.rng = users, items, rng
+        self.epoch_size = len(pairs)
+        user, item = torch.tensor(pairs.T, dtype=torch.int64, device=rng.device)
+        # A user who has every item has no negative, and so nothing to learn from.
+        keep = user.bincount(minlength=users)[user] < items
+        self.user, self.item = user[keep], item[keep]
+        self.degree = self.user.bincount(minlength=users)
+        self.start = self.degree.cumsum(0) - self.degree
+        self.active = self.degree.nonzero()[:, 0]
+        # How many items the user lacks below each one they have, made ascending across users.
+        position = torch.arange(len(self.user), device=rng.device) - self.start[self.user]
+        self.gaps = self.user * items + self.item - position
+
+    def epoch(self, batch_size: int, by: Literal["pairs", "users"]) -> Iterator[Tensor]:
+        """As many samples as there are pairs: each pair once, or users drawn uniformly."""
+        rng, device = self.rng, self.rng.device
+        if by == "pairs":
+            entries = torch.randperm(self.epoch_size, generator=rng, device=device) % len(self.user)
+        else:
+            draws = torch.randint(len(self.active), (self.epoch_size,), generator=rng, device=device)
+            drawn = self.active[draws]
+            entries = self.start[drawn] + below(self.degree[drawn], rng)
+        for batch in entries.split(batch_size):
+            user, item = self.user.index_select(0, batch), self.item.index_select(0, batch)
+            yield torch.stack([user, item + self.users, self._lacking(user) + self.users])
+
+    def _lacking(self, user: Tensor) -> Tensor:
+        """The user's n-th missing item is n plus the number of their items that come before it."""
+        nth = below(self.items - self.degree.index_select(0, user), self.rng)
+        before = torch.searchsorted(self.gaps, user * self.items + nth, right=True)
+        return nth + before - self.start.index_select(0, user)
+
+
+class NonEdgeSampler:
+    """Uniform pairs of distinct nodes that the given edges do not join."""
+
+    def __init__(self, edges: Pairs, nodes: int, rng: torch.Generator) -> None:
+        self.nodes, self.rng = nodes, rng
+        a, b = torch.tensor(edges.T, dtype=torch.int64, device=rng.device)
+        loops = torch.arange(nodes, device=rng.device) * (nodes + 1)
+        taken = torch.cat([a * nodes + b, b * nodes + a, loops]).sort().values
+        self.free = nodes * nodes - len(taken)
+        self.gaps = taken - torch.arange(len(taken), device=rng.device)
+
+    def draw(self, count: int) -> Tensor:
+        nth = torch.randint(self.free, (count,), generator=self.rng, device=self.rng.device)
+        cell = nth + torch.searchsorted(self.gaps, nth, right=True)
+        return torch.stack([cell // self.nodes, cell % self.nodes])
