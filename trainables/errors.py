@@ -12,6 +12,10 @@ class DivergedError(ArithmeticError):
     """Training produced a loss or a vector that is not finite."""
 
 
+class SearchError(RuntimeError):
+    """A search ran, and has no winner."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid one."""
     names = list(known)

@@ -60,7 +60,7 @@ class LinkPredictor(Model):
 
         def evaluate() -> Scores:
             vectors = self.vectors()
-            positive, negative = (pair_scores(vectors, pairs) for pairs in parts)
+            positive, negative = (pair_scores([vectors], *pairs) for pairs in parts)
             return {name: f(positive, negative).item() for name, f in metric.formulas().items()}
 
         return evaluate

@@ -1,5 +1,6 @@
 """What the trainer asks of a model."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
@@ -13,6 +14,12 @@ from trainables.metrics import Metric
 from trainables.params import Params
 
 Scores = dict[str, float]
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 class Model(nn.Module, ABC):
@@ -45,6 +52,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def test(self, held: HeldOut, metric: Metric) -> Scores:
         """Score `held` with the validation pairs counted as known."""
+
+    def time_validation(self, metric: Metric) -> float:
+        """About how many seconds a validation takes."""
+        return timed(self.validator(metric))
 
     def rate(self, dropout: float) -> float:
         return dropout if self.training else 0.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -60,6 +60,8 @@ class Params(BaseModel):
     """What every model has. A model narrows this with its published defaults and its ranges."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Points inside the ranges that often do well, tried right after the defaults.
+    starts: ClassVar[tuple[dict[str, Value], ...]] = ()
 
     embedding_dim: EmbeddingDim
     layers: Layers

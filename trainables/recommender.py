@@ -4,15 +4,16 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trainables.data.parts import HeldOut, Interactions, Pairs
+from trainables.data.parts import HeldOut, Interactions, Pairs, no_pairs
 from trainables.graph import adjacency
 from trainables.losses import bpr
 from trainables.metrics import Metric
-from trainables.model import Model, Scores
+from trainables.model import Model, Scores, timed
 from trainables.params import Params
 from trainables.ranking import RankingEvaluator
 from trainables.sampling import TripleSampler
@@ -31,10 +32,12 @@ class RecommenderParams(Params):
 
 
 class Recommender(Model):
-    """Nodes are the users, then the items. A subclass fills `embedding` and writes `forward`."""
+    """Nodes are the users, then the items. A subclass fills `embedding` and writes `blocks`."""
 
     task = "recommend"
     steps_between_validations = 16
+    # The share of nodes in a batch below which computing their rows alone is the faster way.
+    few_rows = 0.25
 
     params: RecommenderParams
     data: Interactions
@@ -42,14 +45,18 @@ class Recommender(Model):
     def __init__(self, params: RecommenderParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
         nodes = data.users + data.items
-        self.graph = adjacency(data.train + (0, data.users), nodes, params.self_loops, self.device)
+        offset = np.array([0, data.users], np.int32)
+        self.graph = adjacency(data.train + offset, nodes, params.self_loops, self.device)
         self.sampler = TripleSampler(data.train, data.users, data.items, rng)
         self.steps_per_epoch = -(-len(data.train) // params.batch_size)
         self.embedding = nn.Parameter(torch.empty(nodes, params.embedding_dim, device=self.device))
 
     @abstractmethod
-    def forward(self, rows: Tensor | None = None) -> Tensor:
-        """The final vectors of these distinct nodes, or of all."""
+    def blocks(self, rows: Tensor | None) -> list[Tensor]:
+        """The final vectors of these distinct nodes, or of all, as blocks of columns."""
+
+    def forward(self) -> Tensor:
+        return torch.cat(self.blocks(None), dim=1)
 
     def batches(self) -> Iterator[Tensor]:
         return self.sampler.epoch(self.params.batch_size, self.params.sampling)
@@ -57,13 +64,12 @@ class Recommender(Model):
     def backward(self, batch: Tensor) -> Tensor:
         table, drawn = self.embedding.detach(), batch.flatten()
         counts = table.new_zeros(len(table)).index_add_(0, drawn, table.new_ones(len(drawn)))
-        # Computing only the batch's rows pays when they are few. On a GPU, finding them would
-        # stall the step.
         rows = None
-        if self.device.type == "cpu" and len(drawn) < len(table) // 2:
+        # On a GPU, counting the rows would stall the step.
+        if counts.is_cpu and counts.count_nonzero() < self.few_rows * len(table):
             rows = counts.nonzero()[:, 0]
             batch = counts.bool().cumsum(0).sub_(1)[batch]
-        loss = bpr(self(rows), batch)
+        loss = bpr(self.blocks(rows), batch)
         loss.backward()
 
         # The penalty is l2 / 2 times the batch's squared layer-0 norms, over the batch size.
@@ -72,7 +78,9 @@ class Recommender(Model):
         if rows is None:
             grad.addcmul_(table, counts[:, None], value=strength)
         else:
-            grad.index_add_(0, rows, table.index_select(0, rows).mul_(counts[rows, None] * strength))
+            grad.index_add_(
+                0, rows, table.index_select(0, rows).mul_(counts[rows, None] * strength)
+            )
         return loss.detach()
 
     def validator(self, metric: Metric) -> Callable[[], Scores]:
@@ -80,6 +88,15 @@ class Recommender(Model):
 
     def test(self, held: HeldOut, metric: Metric) -> Scores:
         return self._evaluator(self.data.merged().train, held, metric)()
+
+    def time_validation(self, metric: Metric) -> float:
+        """Rank for a few hundred users, and scale that up."""
+        pairs = self.data.valid.pairs
+        users = np.unique(pairs[:, 0])
+        few = users[:512]
+        evaluate = self._evaluator(no_pairs(), HeldOut(pairs[pairs[:, 0] <= few[-1]]), metric)
+        propagating = timed(self.vectors)
+        return propagating + max(0, timed(evaluate) - propagating) * len(users) / len(few)
 
     def _evaluator(self, seen: Pairs, held: HeldOut, metric: Metric) -> Callable[[], Scores]:
         shape = self.data.users, self.data.items

@@ -20,5 +20,6 @@ def configure(threads: int) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+def device_like(wanted: str) -> str:
+    """The wanted device if this machine has one, else the CPU."""
+    return "cuda" if wanted == "cuda" and torch.cuda.is_available() else "cpu"

@@ -38,7 +38,9 @@ class TripleSampler:
         if by == "pairs":
             entries = torch.randperm(self.epoch_size, generator=rng, device=device) % len(self.user)
         else:
-            draws = torch.randint(len(self.active), (self.epoch_size,), generator=rng, device=device)
+            draws = torch.randint(
+                len(self.active), (self.epoch_size,), generator=rng, device=device
+            )
             drawn = self.active[draws]
             entries = self.start[drawn] + below(self.degree[drawn], rng)
         for batch in entries.split(batch_size):

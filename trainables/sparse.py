@@ -3,12 +3,25 @@
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from trainables.dropout import dropout
+
+
+def group(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """A stable sort of keys below `size`: where each key's run starts, and the order."""
+    if keys.is_cpu:  # a change of sparse format is a counting sort, several times faster
+        steps = np.arange(len(keys) + 1, dtype=np.int32)
+        entries = np.ones(len(keys), bool), keys.int().numpy(), steps
+        grouped = csc_array(entries, shape=(size, len(keys))).tocsr()
+        return torch.from_numpy(grouped.indptr).int(), torch.from_numpy(grouped.indices).int()
+    keys, order = keys.sort(stable=True)
+    bounds = torch.arange(size + 1, dtype=keys.dtype, device=keys.device)
+    return torch.searchsorted(keys, bounds, out_int32=True), order.int()
 
 
 class Pattern:
@@ -20,12 +33,9 @@ class Pattern:
     @cached_property
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose's pattern, and the position here of each of its entries."""
-        height = len(self.offsets) - 1
-        columns, order = self.columns.sort(stable=True)
-        rows = torch.repeat_interleave(self.offsets.diff(), output_size=len(columns))
-        bounds = torch.arange(self.width + 1, dtype=columns.dtype, device=columns.device)
-        offsets = torch.searchsorted(columns, bounds, out_int32=True)
-        return Pattern(offsets, rows[order], height), order.int()
+        offsets, order = group(self.columns, self.width)
+        rows = torch.repeat_interleave(self.offsets.diff(), output_size=len(order))
+        return Pattern(offsets, rows.index_select(0, order), len(self.offsets) - 1), order
 
 
 class SparseMatrix:
@@ -59,13 +69,13 @@ class SparseMatrix:
         """The matrix of these rows alone; None means all."""
         if rows is None:
             return self
-        starts = self.pattern.offsets[rows]
-        lengths = self.pattern.offsets[rows + 1] - starts
+        starts = self.pattern.offsets.index_select(0, rows)
+        lengths = self.pattern.offsets.index_select(0, rows + 1) - starts
         offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0, dtype=torch.int32)])
         entries = (starts - offsets[:-1]).repeat_interleave(lengths)
         entries += torch.arange(len(entries), dtype=torch.int32, device=rows.device)
-        pattern = Pattern(offsets, self.pattern.columns.index_select(0, entries), self.pattern.width)
-        return SparseMatrix(pattern, self.values.index_select(0, entries))
+        columns, values = (x.index_select(0, entries) for x in (self.pattern.columns, self.values))
+        return SparseMatrix(Pattern(offsets, columns, self.pattern.width), values)
 
     def multiply(self, dense: Tensor) -> Tensor:
         """The bare product, outside autograd. A CSR row is a weighted bag of rows of `dense`."""
@@ -78,11 +88,8 @@ class SparseMatrix:
             include_last_offset=True,
         )
 
-    def product(self, dense: Tensor, rows: Tensor | None = None) -> Tensor:
-        """`(self @ dense)[rows]`, without computing the other rows."""
-        return _Product.apply(dense, self, rows)
-
-    __matmul__ = product
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return _Product.apply(dense, self)
 
 
 def pick(dense: Tensor, rows: Tensor | None) -> Tensor:
@@ -90,20 +97,12 @@ def pick(dense: Tensor, rows: Tensor | None) -> Tensor:
     return dense if rows is None else dense.index_select(0, rows)
 
 
-def spread(dense: Tensor, rows: Tensor | None, height: int) -> Tensor:
-    """The transpose of `pick`, for distinct rows: zeros, with `dense` at `rows`."""
-    if rows is None:
-        return dense
-    return dense.new_zeros(height, dense.shape[1]).index_add_(0, rows, dense)
-
-
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix, rows: Tensor | None) -> Tensor:
-        ctx.matrix, ctx.rows = matrix, rows
-        return matrix.take(rows).multiply(dense)
+    def forward(ctx: Any, dense: Tensor, matrix: SparseMatrix) -> Tensor:
+        ctx.matrix = matrix
+        return matrix.multiply(dense)
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        transpose = ctx.matrix.transpose()
-        return transpose.multiply(spread(grad, ctx.rows, transpose.pattern.width)), None, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.matrix.transpose().multiply(grad), None

@@ -48,7 +48,7 @@ class Trainer:
         self.validate_every = -(-kind.steps_between_validations // self.model.steps_per_epoch)
         self.step = 0
         self.train_seconds = 0.0
-        self.validation_seconds = 0.0
+        self._validation_seconds = 0.0
         self.best: Validation | None = None
         self.best_weights: dict[str, Tensor] = {}
         # Why `run` is over: "epochs", "patience" or "cut". Set before its last result is yielded.
@@ -60,6 +60,12 @@ class Trainer:
         """Epochs begun."""
         return -(-self.step // self.model.steps_per_epoch)
 
+    def validation_seconds(self) -> float:
+        """How long a validation takes; estimated if the first one is slow to come."""
+        if not self._validation_seconds and self.train_seconds > 1:
+            self._validation_seconds = self.model.time_validation(self.metric)
+        return self._validation_seconds
+
     def run(self, cut: Callable[[], bool] = lambda: False) -> Iterator[Validation]:
         """Yield each validation. `cut` is asked after every step; True validates and ends."""
         validate = self.model.validator(self.metric)
@@ -69,7 +75,7 @@ class Trainer:
             was_cut = self.train(min(self.step + self.validate_every * per_epoch, last), cut)
             started = time.perf_counter()
             scores = validate()
-            self.validation_seconds = time.perf_counter() - started
+            self._validation_seconds = time.perf_counter() - started
             result = Validation(
                 epoch=self.epoch,
                 step=self.step,

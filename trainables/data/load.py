@@ -97,7 +97,9 @@ def _folder(folder: Path, source: Source) -> Dataset:
         if files:
             texts[part] = tables.decode(files[0].read_bytes(), files[0].name), files[0].name
         elif part != "valid":
-            raise InputError(f"{folder} has no {part}.* file: a split folder holds train.* and test.*")
+            raise InputError(
+                f"{folder} has no {part}.* file: a split folder holds train.* and test.*"
+            )
     # Train settles the layout: a held-out file with two items a user would pass for a table.
     lists = tables.looks_like_lists(texts["train"][0])
     if lists:
@@ -109,7 +111,7 @@ def _folder(folder: Path, source: Source) -> Dataset:
         else:
             parts[part], dropped = tables.read_table(text, name, source.min_rating)
             notes += dropped
-    train, valid, test = (parts.get(part) for part in _PART_NAMES)
+    train, valid, test = parts["train"], parts.get("valid"), parts["test"]
     return _noted(splits.given_interactions(train, valid, test, source.split_seed), notes)
 
 

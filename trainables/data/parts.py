@@ -78,7 +78,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Depends on the ids, the parts and the features, and not on how the files were laid out."""
+        """Of the ids, the parts and the features; the layout of the files plays no part."""
         data = self.training
         arrays = [data.train, data.valid.pairs, data.valid.negatives]
         arrays += [self.test.pairs, self.test.negatives]
@@ -87,5 +87,5 @@ class Dataset:
             arrays += [data.features.indptr.astype(np.int64)]
         digest = hashlib.sha256(json.dumps([self.ids, [a.shape for a in arrays]]).encode())
         for array in arrays:
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]

@@ -29,7 +29,9 @@ def read_table(text: str, name: str, min_rating: float | None) -> tuple[pd.DataF
     sample = "".join(islice((line for line in io.StringIO(text, None) if line.strip()), 50))
     try:
         separator = csv.Sniffer().sniff(sample, delimiters=",\t; ").delimiter
-        rows = pd.read_csv(io.StringIO(text), sep=separator, header=None, dtype=str, na_filter=False)
+        rows = pd.read_csv(
+            io.StringIO(text), sep=separator, header=None, dtype=str, na_filter=False
+        )
     except (csv.Error, ValueError) as error:
         raise InputError(f"{name} is not a table of users and items: {error}".strip()) from None
     rows = rows.apply(lambda column: column.str.strip())

@@ -24,9 +24,20 @@ class GCNParams(Params):
     dropout: Annotated[p.Dropout, Range(0, 0.8)] = 0.0
     edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.8)] = 0.0
     self_loops: Annotated[p.SelfLoops, Choice((False, True))] = True
-    lr: Annotated[p.LearningRate, Range(2e-3, 5e-2, log=True)] = 0.01
+    lr: Annotated[p.LearningRate, Range(3e-3, 1e-1, log=True)] = 0.01
     epochs: p.Epochs = 100
     patience: p.Patience = 50
+
+    starts = (
+        {
+            "embedding_dim": 128,
+            "layers": 1,
+            "l2": 1e-7,
+            "dropout": 0.5,
+            "edge_dropout": 0.3,
+            "lr": 0.02,
+        },
+    )
 
 
 class GCN(LinkPredictor):

@@ -10,7 +10,7 @@ from trainables.data.parts import Interactions
 from trainables.dropout import dropout
 from trainables.params import Choice, Range
 from trainables.recommender import BatchSize, Recommender, RecommenderParams, Sampling
-from trainables.sparse import SparseMatrix, pick, spread
+from trainables.sparse import SparseMatrix, pick
 
 
 class LightGCNParams(RecommenderParams):
@@ -20,11 +20,30 @@ class LightGCNParams(RecommenderParams):
     dropout: Annotated[p.Dropout, Range(0, 0.5)] = 0.0
     edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5)] = 0.0
     self_loops: Annotated[p.SelfLoops, Choice((False, True))] = False
-    lr: Annotated[p.LearningRate, Range(3e-3, 5e-2, log=True)] = 1e-3
-    batch_size: Annotated[BatchSize, Choice((2048, 4096, 8192, 16384))] = 2048
+    lr: Annotated[p.LearningRate, Range(5e-3, 5e-2, log=True)] = 1e-3
+    batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 2048
     sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
     epochs: p.Epochs = 1000
     patience: p.Patience = 30
+
+    starts = (
+        {
+            "embedding_dim": 128,
+            "layers": 2,
+            "l2": 1e-3,
+            "dropout": 0.2,
+            "lr": 0.02,
+            "batch_size": 16384,
+        },
+        {
+            "embedding_dim": 128,
+            "layers": 4,
+            "l2": 3e-4,
+            "lr": 0.03,
+            "batch_size": 16384,
+            "sampling": "pairs",
+        },
+    )
 
 
 class LightGCN(Recommender):
@@ -36,12 +55,12 @@ class LightGCN(Recommender):
         super().__init__(params, data, rng)
         nn.init.normal_(self.embedding, std=0.1, generator=rng)
 
-    def forward(self, rows: Tensor | None = None) -> Tensor:
+    def blocks(self, rows: Tensor | None) -> list[Tensor]:
         graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
         start = dropout(self.embedding, self.rate(self.params.dropout), self.rng)
         if self.params.layers == 0:
-            return pick(start, rows)
-        return _MeanOfLayers.apply(start, graph, self.params.layers, rows)
+            return [pick(start, rows)]
+        return [_MeanOfLayers.apply(start, graph, self.params.layers, rows)]
 
 
 class _MeanOfLayers(torch.autograd.Function):
@@ -51,18 +70,18 @@ class _MeanOfLayers(torch.autograd.Function):
     def forward(
         ctx: Any, start: Tensor, graph: SparseMatrix, layers: int, rows: Tensor | None
     ) -> Tensor:
-        ctx.graph, ctx.layers, ctx.rows = graph, layers, rows
+        ctx.graph, ctx.last, ctx.layers, ctx.rows = graph, graph.take(rows), layers, rows
         total = start
         for _ in range(layers - 1):
             total = graph.multiply(total).add_(start)
-        return graph.take(rows).multiply(total).add_(pick(start, rows)).div_(layers + 1)
+        return ctx.last.multiply(total).add_(pick(start, rows)).div_(layers + 1)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        graph, rows, grad = ctx.graph.transpose(), ctx.rows, grad / (ctx.layers + 1)
-        total = spread(grad, rows, graph.pattern.width)
-        for _ in range(ctx.layers):
-            total = graph.multiply(total)
+        rows = ctx.rows
+        total = grad = grad / (ctx.layers + 1)
+        for graph in [ctx.last, *[ctx.graph] * (ctx.layers - 1)]:
+            total = graph.transpose().multiply(total)
             total = total.add_(grad) if rows is None else total.index_add_(0, rows, grad)
         return total, None, None, None
 

@@ -17,15 +17,34 @@ from trainables.sparse import pick
 class NGCFParams(RecommenderParams):
     embedding_dim: Annotated[p.EmbeddingDim, Choice((32, 64, 128))] = 64
     layers: Annotated[p.Layers, Range(1, 3)] = 3
-    l2: Annotated[p.L2, Range(1e-5, 1e-1, log=True)] = 1e-5
-    dropout: Annotated[p.Dropout, Range(0, 0.7)] = 0.1
-    edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5)] = 0.0
-    self_loops: p.SelfLoops = False
-    lr: Annotated[p.LearningRate, Range(1e-3, 3e-2, log=True)] = 1e-4
-    batch_size: Annotated[BatchSize, Choice((2048, 4096, 8192, 16384))] = 1024
+    l2: Annotated[p.L2, Range(1e-5, 5e-2, log=True)] = 1e-5
+    dropout: Annotated[p.Dropout, Range(0, 0.6)] = 0.1
+    edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.6)] = 0.0
+    self_loops: Annotated[p.SelfLoops, Choice((False, True))] = False
+    lr: Annotated[p.LearningRate, Range(2e-3, 2e-2, log=True)] = 1e-4
+    batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 1024
     sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
     epochs: p.Epochs = 400
     patience: p.Patience = 30
+
+    starts = (
+        {
+            "layers": 1,
+            "l2": 1e-2,
+            "dropout": 0.3,
+            "edge_dropout": 0.3,
+            "lr": 5e-3,
+            "batch_size": 8192,
+        },
+        {
+            "layers": 2,
+            "l2": 1e-3,
+            "dropout": 0.2,
+            "edge_dropout": 0.3,
+            "lr": 1e-2,
+            "batch_size": 16384,
+        },
+    )
 
 
 class NGCF(Recommender):
@@ -35,6 +54,7 @@ class NGCF(Recommender):
     """
 
     Params = NGCFParams
+    few_rows = 0.7
 
     def __init__(self, params: NGCFParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
@@ -42,7 +62,7 @@ class NGCF(Recommender):
             nn.init.xavier_uniform_(side, generator=rng)
         self.layers = nn.ModuleList(_Layer(params.embedding_dim, rng) for _ in range(params.layers))
 
-    def forward(self, rows: Tensor | None = None) -> Tensor:
+    def blocks(self, rows: Tensor | None) -> list[Tensor]:
         graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
         state: Tensor = self.embedding
         own = pick(state, rows)
@@ -50,11 +70,11 @@ class NGCF(Recommender):
         for depth, layer in enumerate(self.layers, start=1):
             # No layer reads the last one, so only the wanted rows of it are computed.
             last = depth == len(self.layers)
-            state = layer(graph.product(state, rows), own) if last else layer(graph @ state, state)
+            state = layer(graph.take(rows) @ state, own) if last else layer(graph @ state, state)
             state = dropout(state, self.rate(self.params.dropout), self.rng)
             own = state if last else pick(state, rows)
             blocks.append(_UnitRows.apply(own))
-        return torch.cat(blocks, dim=1)
+        return blocks
 
 
 class _Layer(nn.Module):

@@ -1,0 +1,56 @@
+"""Reading settings files, and writing files so that a crash leaves the old or the new one."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+from trainables.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+def read_yaml(path: Path) -> dict[Any, Any]:
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold `name: value` lines")
+    return content
+
+
+def check_version(content: dict[Any, Any], path: Path) -> None:
+    found = content.get("format_version")
+    if found is None:
+        raise InputError(f"{path} was not written by graphtune: it has no format_version")
+    if found != FORMAT_VERSION:
+        raise InputError(f"{path} has format {found}; this graphtune reads {FORMAT_VERSION}")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes | str) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    write(path, json.dumps({"format_version": FORMAT_VERSION} | content, indent=2) + "\n")

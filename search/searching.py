@@ -1,0 +1,120 @@
+"""A whole search, from a checked plan to its export."""
+
+import math
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import safetensors.torch
+
+from search import cluster, console, export
+from search.budget import Budget
+from search.director import Director
+from search.final import finalise
+from search.folder import Folder, claim
+from search.plan import Plan
+from search.record import Record
+from search.study import Study
+from trainables import runtime
+from trainables.errors import SearchError
+
+# With a winner in hand, Ray is not started for less time than it takes to start.
+_START_SECONDS = 10.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machines:
+    address: str | None = None
+    cpus_per_trial: int | None = None
+    gpus_per_trial: float | None = None
+
+
+def search(
+    plan: Plan, out: Path, budget: Budget, machines: Machines
+) -> tuple[dict[str, Any], bool]:
+    """Run what remains of the search in `out`. Returns its summary, and if it was interrupted."""
+    if not machines.address:
+        cluster.check_local(machines.cpus_per_trial, machines.gpus_per_trial)
+    with claim(out, plan.identity()) as folder:
+        study = Study(folder.journal, plan.space, plan.seed)
+        budget = replace(budget, start=budget.start - study.spent)
+        if study.finished:
+            console.say(f"Resuming {out}: {len(study.finished)} trials done in {study.spent:.0f}s")
+
+        def on_finish(record: Record) -> None:
+            export.write_trials(out, plan, study)
+            console.say(console.trial_line(plan, study, record))
+
+        director = Director(plan, study, folder, budget, Event(), on_finish)
+        reason = director.why_not_more(_START_SECONDS if study.leader else 0)
+        if not reason:
+            with _catching_signals(director.interrupted):
+                _run_trials(director, machines)
+            study.spent = budget.spent
+            reason = director.why_not_more()
+        export.write_trials(out, plan, study)
+        interrupted = director.interrupted.is_set()
+        if len(study.finished) < budget.trials < math.inf:
+            console.say(f"Stopped after {len(study.finished)} of {budget.trials} trials: {reason}")
+        if study.leader is None:
+            raise KeyboardInterrupt if interrupted else SearchError(_why_no_winner(study))
+        return _export(plan, study, folder, plan.refit and not interrupted), interrupted
+
+
+def _run_trials(director: Director, machines: Machines) -> None:
+    plan, study = director.plan, director.study
+
+    def status() -> str:
+        return console.status_line(plan, study, list(director.running.values()), director.budget)
+
+    with console.live_status(status), cluster.running_ray(machines.address) as resources:
+        from search.tuning import tune_trials  # only now may Ray be imported
+
+        slots = cluster.share_out(resources, machines.cpus_per_trial, machines.gpus_per_trial)
+        if not slots.count:
+            console.say("Waiting for a node that can run a trial")
+            slots = replace(slots, count=1)
+        console.say(f"Searching {plan.model} for the best validation {plan.metric}: {slots}")
+        tune_trials(director, slots)
+
+
+def _export(plan: Plan, study: Study, folder: Folder, refit: bool) -> dict[str, Any]:
+    winner = study.leader
+    assert winner is not None and winner.best is not None
+    test = export.exported_test(folder.path, winner, refit)
+    if test is None:
+        if refit:
+            console.say("Refitting the winner on train and validation")
+        runtime.configure(winner.threads)
+        final = finalise(
+            plan.recipe(winner.params),
+            plan.dataset,
+            weights=safetensors.torch.load_file(folder.trial_weights(winner.number)),
+            steps=winner.best.step,
+            refit=refit,
+            device=runtime.device_like(winner.device),
+        )
+        export.write_winner(folder.path, plan, winner, final, refit)
+        test = final.test
+    return export.write_summary(folder.path, plan, study, test, refit)
+
+
+def _why_no_winner(study: Study) -> str:
+    if study.finished:
+        return f"every trial failed; the first error was: {study.finished[0].reason}"
+    return "the time ran out before any trial was validated; give it more with --time"
+
+
+@contextmanager
+def _catching_signals(interrupted: Event) -> Iterator[None]:
+    kinds = signal.SIGINT, signal.SIGTERM
+    before = [signal.signal(kind, lambda *_: interrupted.set()) for kind in kinds]
+    try:
+        yield
+    finally:
+        for kind, handler in zip(kinds, before, strict=True):
+            signal.signal(kind, handler)

@@ -1,0 +1,83 @@
+"""The search space: a model's declared ranges, changed by `--space` and `--set`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from search.files import read_yaml
+from trainables.errors import InputError, unknown
+from trainables.params import Choice, Domain, Params, Range, Value, explain
+
+_RANGE_KEYS = ("low", "high", "log")
+
+
+@dataclass(frozen=True)
+class Space:
+    fixed: dict[str, Value]
+    domains: dict[str, Domain]
+    # Tried first: the published defaults, then the model's other starts, each moved only as far as
+    # the user's own values and ranges demand.
+    starts: list[dict[str, Value]]
+
+    @classmethod
+    def build(
+        cls, params: type[Params], settings: Mapping[str, Any], file: Path | None = None
+    ) -> "Space":
+        entries = {**(read_yaml(file) if file else {}), **settings}
+        domains = params.domains()
+        starts = [params.parse(start).model_dump() for start in ({}, *params.starts)]
+        for name, entry in entries.items():
+            domain = _domain(params, name, entry)
+            for start in starts:
+                start[name] = domain.nearest(start[name])
+            if isinstance(domain, Choice) and len(domain.values) == 1:
+                domains.pop(name, None)
+            else:
+                domains[name] = domain
+        fixed = {name: value for name, value in starts[0].items() if name not in domains}
+        return cls(fixed, domains, [s for n, s in enumerate(starts) if s not in starts[:n]])
+
+    @property
+    def size(self) -> float:
+        """1 if nothing is left to search; further trials would only repeat the first."""
+        return math.inf if self.domains else 1
+
+    def entries(self) -> dict[str, Any]:
+        """The whole space, in the form that a `--space` file has."""
+        ranges = {
+            name: list(domain.values) if isinstance(domain, Choice) else asdict(domain)
+            for name, domain in self.domains.items()
+        }
+        return self.fixed | ranges
+
+
+def _domain(params: type[Params], name: str, entry: Any) -> Domain:
+    def checked(value: Any) -> Any:
+        return getattr(params.parse({name: value}), name)
+
+    if not isinstance(entry, dict):
+        values = tuple(dict.fromkeys(map(checked, entry if isinstance(entry, list) else [entry])))
+        if not values:
+            raise InputError(f"the list of values for {name} is empty")
+        return Choice(values)
+    for key in entry:
+        if key not in _RANGE_KEYS:
+            raise unknown(f"key in the range of {name}", str(key), _RANGE_KEYS)
+    if not {"low", "high"} <= entry.keys():
+        raise InputError(f"the range of {name} needs both low and high")
+    low, high = checked(entry["low"]), checked(entry["high"])
+    if isinstance(low, bool | str):
+        raise InputError(f"{name} is not a number: give it a list of values, not a range")
+    try:
+        log = TypeAdapter(Range).validate_python(entry).log
+    except ValidationError as error:
+        raise InputError(f"in the range of {name}, {explain(error)}") from None
+    if low > high:
+        raise InputError(f"the range of {name} is empty: low {low:g} is above high {high:g}")
+    if log and low <= 0:
+        raise InputError(f"the log range of {name} must start above 0, not at {low:g}")
+    return Range(low, high, log) if low < high else Choice((low,))

@@ -1,0 +1,143 @@
+"""Train one configuration without Ray: an export's best.yaml, or a model with --set values."""
+
+import argparse
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from search.cli import Parser, number, read_data
+from trainables.errors import InputError
+from trainables.models import find_model
+
+if TYPE_CHECKING:
+    from trainables.data.parts import Dataset
+    from trainables.trainer import Recipe
+
+_SETTLED_BY_EXPORT = ("model", "min_rating", "split", "split_seed", "metric", "set")
+
+
+@dataclass(frozen=True)
+class _Job:
+    recipe: "Recipe"
+    dataset: "Dataset"
+    refit: bool
+    threads: int
+    device: str
+    # From an export: where to stop, and how often to validate.
+    steps: int | None = None
+    validate_every: int | None = None
+
+
+def main() -> int:
+    parser = Parser("search.train", __doc__)
+    add = parser.add_argument
+    add("export", nargs="?", type=Path, metavar="best.yaml", help="an export, or its folder")
+    add("--threads", type=number(int, 1, 1024), help="default: the export's, else every core")
+    return parser.run(_train)
+
+
+def _train(args: argparse.Namespace) -> int:
+    if not (args.export or args.model):
+        raise InputError("give the path of a best.yaml, or --model")
+    job = _from_export(args) if args.export else _from_flags(args)
+
+    from search import console
+
+    result = _run(job, args.threads or job.threads, job.refit if args.refit is None else args.refit)
+    if args.json:
+        print(json.dumps(result))
+    else:
+        print(f"validation  {console.scores_text(result['valid'])}  (epoch {result['best_epoch']})")
+        print(f"test        {console.scores_text(result['test'])}")
+    return 0
+
+
+def _from_flags(args: argparse.Namespace) -> _Job:
+    model = find_model(args.model)
+
+    import torch
+
+    from trainables import runtime
+    from trainables.metrics import Metric
+    from trainables.trainer import Recipe
+
+    recipe = Recipe(
+        model=args.model,
+        params=model.Params.parse(dict(args.set or [])).model_dump(),
+        metric=Metric.parse(model.task, args.metric).name,
+        seed=args.seed or 0,
+    )
+    _, dataset = read_data(args, model.task)
+    return _Job(
+        recipe, dataset, dataset.carved, torch.get_num_threads(), runtime.device_like("cuda")
+    )
+
+
+def _from_export(args: argparse.Namespace) -> _Job:
+    for name in _SETTLED_BY_EXPORT:
+        if getattr(args, name) is not None:
+            raise InputError(f"--{name.replace('_', '-')} is settled by {args.export}")
+
+    from search import console
+    from search.export import Best
+    from trainables import runtime
+    from trainables.data.load import load, locate
+    from trainables.trainer import Recipe
+
+    best = Best.read(args.export / "best.yaml" if args.export.is_dir() else args.export)
+    source = best.data.model_copy(update={"location": locate(args.data or best.data.location)})
+    dataset = load(source, find_model(best.model).task)
+    if dataset.fingerprint != best.fingerprint:
+        raise InputError(
+            f"{source.location} is not the data that this export was tuned on; "
+            "to train on other data, use --model and --set"
+        )
+    console.describe_data(source, dataset)
+    seed = best.seed if args.seed is None else args.seed
+    recipe = Recipe(model=best.model, params=best.params, metric=best.metric, seed=seed)
+    device = runtime.device_like(best.device)
+    return _Job(
+        recipe, dataset, best.refit, best.threads, device, best.best_step, best.validate_every
+    )
+
+
+def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
+    from search import console
+    from search.final import finalise
+    from trainables import runtime
+    from trainables.trainer import Trainer
+
+    runtime.configure(threads)
+    trainer = Trainer(job.recipe, job.dataset.training, job.device)
+    trainer.validate_every = job.validate_every or trainer.validate_every
+    for result in trainer.run(lambda: trainer.step == job.steps):
+        if result is trainer.best:
+            console.say(f"epoch {result.epoch:>4}  {console.scores_text(result.scores)}")
+    best = trainer.best
+    assert best is not None
+    if refit:
+        console.say("Refitting on train and validation")
+    final = finalise(
+        job.recipe,
+        job.dataset,
+        weights=trainer.best_weights,
+        steps=best.step,
+        refit=refit,
+        device=job.device,
+    )
+    return {
+        "model": job.recipe.model,
+        "params": job.recipe.params,
+        "valid": best.scores,
+        "test": final.test,
+        "best_epoch": best.epoch,
+        "refit": refit,
+        "epochs": trainer.epoch,
+        "train_seconds": trainer.train_seconds,
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(main())
