@@ -129,7 +129,12 @@ def _embedded(options: dict[str, Any]) -> Iterator[None]:
                     _system_config={"preload_python_modules": ["search.trial"]},
                     **options,
                 )
-            yield
+            from ray.tune.execution import class_cache
+
+            # Tune gives its actors variables that local workers inherit anyway. With any of them,
+            # Ray passes over the workers it has warmed up and starts new ones.
+            with mock.patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
+                yield
         finally:
             ours = set(psutil.Process().children(recursive=True)) - strangers
             ray.shutdown()
