@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 # Stopping Ray, writing the export and leaving Python.
-_EXIT_SECONDS = 2.0
+_EXIT_SECONDS = 2.5
 # Timings drift, and the test part has more to hide and may have more users than validation.
 _MARGIN = 1.15
 

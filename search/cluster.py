@@ -1,20 +1,19 @@
 """Start a Ray that stays on this machine, or join a cluster; and share out its cores and GPUs."""
 
 import logging
+import math
 import os
 import secrets
 import sys
-import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-import psutil
-
-from trainables.errors import InputError
+from search.janitor import janitor
+from trainables.errors import InputError, SearchError
 
 # Ray reads most of these when it is imported, so this module imports it late.
 _QUIET = {
@@ -24,68 +23,91 @@ _QUIET = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),  # our searcher sets the limit
     "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # the journal is the state, not Tune's snapshots
 }
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback only
     "RAY_AUTH_MODE": "token",
-    # Ray's two agents then end with their parent, even after `kill -9`.
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",
 }
 
 
+@dataclass(frozen=True, kw_only=True)
+class Machines:
+    """Where the user wants trials to run. None leaves the choice to us."""
+
+    address: str | None = None
+    cpus_per_trial: int | None = None
+    gpus_per_trial: float | None = None
+
+    def slot(self, nodes: Iterable[dict[str, float]]) -> "Slot":
+        """By default a trial takes one core and, where there are GPUs, one of those."""
+        gpus = self.gpus_per_trial
+        if gpus is None:
+            gpus = int(any(node.get("GPU") for node in nodes))
+        return Slot(self.cpus_per_trial or 1, gpus)
+
+
 @dataclass(frozen=True)
-class Slots:
-    """What one trial gets, and how many trials run at once."""
+class Slot:
+    """What one trial gets."""
 
     cpus: int
     gpus: float
-    count: int
+
+    def count(self, nodes: Iterable[dict[str, float]]) -> int:
+        """How many trials fit on these nodes. A trial spans neither nodes nor GPUs."""
+        total = 0
+        for node in nodes:
+            by_gpu = node.get("GPU", 0) * int(1 / self.gpus) if self.gpus else math.inf
+            total += int(min(node.get("CPU", 0) // self.cpus, by_gpu))
+        return total
 
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
-        return f"{self.count} at a time, each with {self.cpus} core{'s' * (self.cpus > 1)}{gpus}"
+        return f"{self.cpus} core{'s' * (self.cpus > 1)}{gpus}"
 
 
-def share_out(total: dict[str, float], cpus: int | None, gpus: float | None) -> Slots:
-    """By default a trial takes one core and, where there are GPUs, one of those."""
-    have_cpus, have_gpus = total.get("CPU", 0), total.get("GPU", 0)
-    cpus = cpus or 1
-    gpus = min(have_gpus, 1) if gpus is None else gpus
-    by_gpu = have_gpus * int(1 / gpus) if 0 < gpus < 1 else have_gpus // gpus if gpus else have_cpus
-    return Slots(cpus, gpus, int(min(have_cpus // cpus, by_gpu)))
+def live_nodes() -> list[dict[str, float]]:
+    import ray
+
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def check_local(cpus: int | None, gpus: float | None) -> None:
+def check_local(machines: Machines) -> None:
     """Refuse, before Ray starts, a trial that this machine could never run."""
-    import torch
-
-    have = {"CPU": _local_cpus(), "GPU": float(torch.cuda.device_count())}
-    if not (slots := share_out(have, cpus, gpus)).count:
+    prepare(None)
+    have = _local_resources()
+    if not (slot := machines.slot([have])).count([have]):
         raise InputError(
-            f"a trial asks for {slots.cpus} cores and {slots.gpus:g} GPUs, "
-            f"but this machine has {have['CPU']:g} and {have['GPU']:g}"
+            f"a trial asks for {slot}, "
+            f"but this machine has {have['CPU']:g} cores and {have['GPU']:g} GPUs"
         )
 
 
 @contextmanager
-def running_ray(address: str | None) -> Iterator[dict[str, float]]:
-    """The cluster at `address`, or else a Ray of our own. Yields its resources."""
+def running_ray(address: str | None) -> Iterator[str]:
+    """The cluster at `address`, or else a Ray of our own. Yields a scratch folder."""
     prepare(address)
     import ray
 
-    quiet: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    with warnings.catch_warnings(action="ignore"), ExitStack() as stack:
-        stack.enter_context(mock.patch("ray._private.utils.set_sigterm_handler"))  # ours stays
-        if address:
-            import search
-            import trainables
-
-            stack.callback(ray.shutdown)
-            ray.init(address, runtime_env={"py_modules": [search, trainables]}, **quiet)
-        else:
-            stack.enter_context(_embedded(quiet))
-        yield ray.cluster_resources()
+    with (
+        warnings.catch_warnings(action="ignore"),
+        mock.patch("ray._private.utils.set_sigterm_handler"),  # ours stays
+        janitor() as (scratch, mark),
+        ExitStack() as stack,
+    ):
+        stack.callback(ray.shutdown)
+        stack.callback(mark)
+        options = _joining() if address else stack.enter_context(_embedding(scratch))
+        try:
+            ray.init(
+                address or "local", logging_level=logging.CRITICAL, log_to_driver=False, **options
+            )
+        except ConnectionError as error:
+            raise SearchError(f"cannot reach Ray at {address}: {error}") from None
+        mark()
+        yield scratch
 
 
 def prepare(address: str | None) -> None:
@@ -99,54 +121,40 @@ def prepare(address: str | None) -> None:
     os.environ.update(wanted)
 
 
+def _joining() -> dict[str, Any]:
+    return {"runtime_env": {"py_modules": [sys.modules["search"], sys.modules["trainables"]]}}
+
+
 @contextmanager
-def _embedded(options: dict[str, Any]) -> Iterator[None]:
-    import ray
-    import torch
+def _embedding(scratch: str) -> Iterator[dict[str, Any]]:
+    """Yields the options of `ray.init`, with the parts of Ray that have no setting switched off."""
     from ray._private.accelerators import tpu
     from ray._private.node import Node
 
-    strangers = set(psutil.Process().children(recursive=True))
-    # Sockets lie in this folder and their paths must be short, which $TMPDIR's may not be.
-    parent = "/tmp" if os.name == "posix" else None
-    with tempfile.TemporaryDirectory(prefix="gt", dir=parent, ignore_cleanup_errors=True) as temp:
-        try:
-            # The dashboard process, even when switched off, asks the cloud metadata addresses
-            # which cloud this is; so does the TPU probe. Neither has a setting against it.
-            with (
-                mock.patch.object(Node, "start_api_server"),
-                mock.patch.object(tpu, "_get_tpu_metadata", return_value=None),
-                # Nothing here autoscales or shows workers' logs: two processes fewer to start.
-                mock.patch.object(Node, "start_monitor"),
-                mock.patch.object(Node, "start_log_monitor"),
-            ):
-                ray.init(
-                    "local",
-                    num_cpus=int(_local_cpus()),
-                    num_gpus=torch.cuda.device_count(),
-                    include_dashboard=False,
-                    _temp_dir=temp,
-                    _system_config={"preload_python_modules": ["search.trial"]},
-                    **options,
-                )
-            from ray.tune.execution import class_cache
-
-            # Tune gives its actors variables that local workers inherit anyway. With any of them,
-            # Ray passes over the workers it has warmed up and starts new ones.
-            with mock.patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()):
-                yield
-        finally:
-            ours = set(psutil.Process().children(recursive=True)) - strangers
-            ray.shutdown()
-            for process in ours:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
+    have = _local_resources()
+    with (
+        # The dashboard process, even when switched off, asks the cloud metadata addresses which
+        # cloud this is; so does the TPU probe.
+        mock.patch.object(Node, "start_api_server"),
+        mock.patch.object(tpu, "_get_tpu_metadata", return_value=None),
+        # Nothing here autoscales or shows workers' logs: two processes fewer to start.
+        mock.patch.object(Node, "start_monitor"),
+        mock.patch.object(Node, "start_log_monitor"),
+    ):
+        yield {
+            "num_cpus": int(have["CPU"]),
+            "num_gpus": int(have["GPU"]),
+            "include_dashboard": False,
+            "_temp_dir": scratch,
+            "_system_config": {"preload_python_modules": ["search.trial"]},
+        }
 
 
-def _local_cpus() -> float:
-    """Ray's count respects a container's quota; it overlooks `taskset` and batch schedulers."""
-    prepare(None)
+def _local_resources() -> dict[str, float]:
+    import torch
     from ray._private.utils import get_num_cpus
 
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(get_num_cpus(override_docker_cpu_warning=True), allowed or 1))
+    # Ray's count respects a container's quota; it overlooks `taskset` and batch schedulers.
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
+    cpus = max(1, min(get_num_cpus(override_docker_cpu_warning=True), allowed))
+    return {"CPU": cpus, "GPU": torch.cuda.device_count()}

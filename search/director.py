@@ -6,7 +6,6 @@ from collections.abc import Callable
 from threading import Event
 
 from search.budget import Budget
-from search.cluster import Slots
 from search.folder import Folder
 from search.messages import Assignment, Progress
 from search.plan import Plan
@@ -61,18 +60,18 @@ class Director:
             return True
         return not self.running and self.why_not_more() is not None
 
-    def start(self, slots: Slots) -> tuple[int, Assignment]:
+    def start(self, threads: int, slots: int) -> tuple[int, Assignment]:
         record = self.study.ask()
-        record.threads = slots.cpus
+        record.threads = threads
         self.running[record.number] = record
         leader, budget = self.study.leader, self.budget
         crowded = record.number == 0 and min(budget.trials, self.plan.space.size) > 1
         return record.number, Assignment(
             recipe=self.plan.recipe(record.params),
-            threads=slots.cpus,
+            threads=threads,
             budget=budget,
             deadline=self._deadline(),
-            allowance=_DEFAULT_TRIAL_SHARE * budget.seconds * slots.count if crowded else math.inf,
+            allowance=_DEFAULT_TRIAL_SHARE * budget.seconds * slots if crowded else math.inf,
             to_beat=leader.best.score if leader and leader.best else -math.inf,
         )
 

@@ -38,9 +38,10 @@ def _search(args: argparse.Namespace) -> int:
 
     from search import console
     from search.budget import Budget
+    from search.cluster import Machines
     from search.final import refit_ratio
     from search.plan import Plan
-    from search.searching import Machines, search
+    from search.searching import search
     from search.space import Space
     from trainables.metrics import Metric
 

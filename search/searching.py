@@ -4,7 +4,7 @@ import math
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -13,6 +13,7 @@ import safetensors.torch
 
 from search import cluster, console, export
 from search.budget import Budget
+from search.cluster import Machines
 from search.director import Director
 from search.final import finalise
 from search.folder import Folder, claim
@@ -26,19 +27,12 @@ from trainables.errors import SearchError
 _START_SECONDS = 10.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class Machines:
-    address: str | None = None
-    cpus_per_trial: int | None = None
-    gpus_per_trial: float | None = None
-
-
 def search(
     plan: Plan, out: Path, budget: Budget, machines: Machines
 ) -> tuple[dict[str, Any], bool]:
     """Run what remains of the search in `out`. Returns its summary, and if it was interrupted."""
     if not machines.address:
-        cluster.check_local(machines.cpus_per_trial, machines.gpus_per_trial)
+        cluster.check_local(machines)
     with claim(out, plan.identity()) as folder:
         study = Study(folder.journal, plan.space, plan.seed)
         budget = replace(budget, start=budget.start - study.spent)
@@ -71,15 +65,15 @@ def _run_trials(director: Director, machines: Machines) -> None:
     def status() -> str:
         return console.status_line(plan, study, list(director.running.values()), director.budget)
 
-    with console.live_status(status), cluster.running_ray(machines.address) as resources:
+    with console.live_status(status), cluster.running_ray(machines.address) as scratch:
         from search.tuning import tune_trials  # only now may Ray be imported
 
-        slots = cluster.share_out(resources, machines.cpus_per_trial, machines.gpus_per_trial)
-        if not slots.count:
-            console.say("Waiting for a node that can run a trial")
-            slots = replace(slots, count=1)
-        console.say(f"Searching {plan.model} for the best validation {plan.metric}: {slots}")
-        tune_trials(director, slots)
+        nodes = cluster.live_nodes()
+        slot = machines.slot(nodes)
+        count = slot.count(nodes)
+        room = f"{count} at a time" if count else "waiting for a node that can run one"
+        console.say(f"Searching {plan.model} on validation {plan.metric}: {slot} a trial, {room}")
+        tune_trials(director, slot, scratch, elastic=bool(machines.address))
 
 
 def _export(plan: Plan, study: Study, folder: Folder, refit: bool) -> dict[str, Any]:

@@ -27,10 +27,10 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         _mend(journal)
         self.space, self.seed = space, seed
-        self.storage = JournalStorage(JournalFileBackend(str(journal)))
-        self.study = optuna.create_study(
-            storage=self.storage, study_name=STUDY_NAME, direction="maximize", load_if_exists=True
-        )
+        storage = JournalStorage(JournalFileBackend(str(journal)))
+        if not storage.get_all_studies():
+            optuna.create_study(storage=storage, study_name=STUDY_NAME, direction="maximize")
+        self.study = optuna.load_study(storage=storage, study_name=STUDY_NAME)
         self.finished: list[Record] = []
         self.leader: Record | None = None
         self._open: dict[int, optuna.Trial] = {}

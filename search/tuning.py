@@ -1,35 +1,44 @@
 """Runs the study's trials on Ray Tune."""
 
-import tempfile
+import math
+import time
+from contextlib import nullcontext
 from typing import Any
+from unittest import mock
 
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from search.cluster import Slots
+from search.cluster import Slot, live_nodes
 from search.director import Director
 from search.trial import PROGRESS, TrialRunner
+
+_RECOUNT_SECONDS = 2.0
 
 
 class _Halt(BaseException):
     """Leaves Tune at once. For an `Exception` it would wait for each trial's current slice."""
 
 
-def tune_trials(director: Director, slots: Slots) -> None:
+def tune_trials(director: Director, slot: Slot, scratch: str, *, elastic: bool) -> None:
+    """Trials follow the cluster's size, which can change if it is `elastic`."""
     numbers: dict[str, int] = {}
     trainable = tune.with_parameters(TrialRunner, data=director.plan.dataset.training)
-    with tempfile.TemporaryDirectory(prefix="graphtune-", ignore_cleanup_errors=True) as scratch:
+    # Tune gives its actors variables that local workers inherit anyway. With any of them, Ray
+    # passes over the workers that it has warmed up, and starts new ones.
+    bare_actors = mock.patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())
+    with nullcontext() if elastic else bare_actors:
         try:
             tune.run(
                 trainable,
-                resources_per_trial={"cpu": slots.cpus, "gpu": slots.gpus},
-                search_alg=_Searcher(director, slots, numbers),
+                resources_per_trial={"cpu": slot.cpus, "gpu": slot.gpus},
+                search_alg=_Searcher(director, slot, elastic, numbers),
                 scheduler=_Scheduler(director, numbers),
                 callbacks=[_Watcher(director, numbers)],
                 num_samples=-1,
-                max_concurrent_trials=slots.count,
                 reuse_actors=True,
                 storage_path=scratch,
                 trial_dirname_creator=lambda trial: "trial",  # nothing is written there
@@ -43,14 +52,22 @@ def tune_trials(director: Director, slots: Slots) -> None:
 class _Searcher(Searcher):
     """Tune's own Optuna adapter records a trial's last score, and pruned trials as complete."""
 
-    def __init__(self, director: Director, slots: Slots, numbers: dict[str, int]) -> None:
+    def __init__(
+        self, director: Director, slot: Slot, elastic: bool, numbers: dict[str, int]
+    ) -> None:
         super().__init__()
-        self.director, self.slots, self.numbers = director, slots, numbers
+        self.director, self.slot, self.elastic, self.numbers = director, slot, elastic, numbers
+        self.slots, self.counted_at = 0, -math.inf
 
     def suggest(self, trial_id: str) -> Any:
         if self.director.why_not_more():
             return Searcher.FINISHED
-        self.numbers[trial_id], assignment = self.director.start(self.slots)
+        if time.monotonic() - self.counted_at > _RECOUNT_SECONDS:
+            self.slots, self.counted_at = self.slot.count(live_nodes()), time.monotonic()
+        # On a cluster, one trial left waiting is the autoscaler's reason to add a node.
+        if len(self.director.running) >= self.slots + self.elastic:
+            return None
+        self.numbers[trial_id], assignment = self.director.start(self.slot.cpus, max(self.slots, 1))
         return {"assignment": assignment}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

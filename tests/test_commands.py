@@ -1,0 +1,156 @@
+"""The commands, as far as they go without Ray."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from search import cluster, run, train
+from search.folder import claim
+from search.space import Space
+from trainables.errors import InputError
+from trainables.models.ngcf import NGCFParams
+from trainables.params import Choice, Range
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path, no_data):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(cluster, "running_ray", lambda address: pytest.fail("Ray was started"))
+    # It would flush denormals and change the thread count for the tests that follow.
+    monkeypatch.setattr("trainables.runtime.configure", lambda threads: None)
+
+    def command(module, line):
+        monkeypatch.setattr(sys, "argv", ["command", *line.split()])
+        return module.main(), *capsys.readouterr()
+
+    return command
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "--model is required"),
+        ("--model ngfc", "Did you mean 'ngcf'?"),
+        ("--model ngcf --set embeding_dim=8", "Did you mean 'embedding_dim'?"),
+        ("--model gcn --set batch_size=8", "unknown parameter 'batch_size'"),
+        ("--model gcn --set layers=0", "layers='0' is not valid"),
+        ("--model ngcf --set dropout=1", "less than 1"),
+        ("--model ngcf --set lr=nan", "finite"),
+        ("--model ngcf --set lr", "not NAME=VALUE"),
+        ("--model ngcf --metric recal@10", "Did you mean 'recall@10'?"),
+        ("--model gcn --metric recall@20", "Choose from: auc"),
+        ("--model ngcf --data missing.csv", "no such file"),
+        ("--model ngcf --data movielens", "Did you mean 'movielens-small'?"),
+        ("--model ngcf --data movielens-small", "not on this machine"),
+        ("--model ngcf --data cora", "does not suit"),
+        ("--model ngcf --space missing.yaml", "cannot read missing.yaml"),
+        ("--model ngcf --time soon", "such as 90s"),
+        ("--model ngcf --trials 0", "--trials"),
+        ("--model ngcf --seed -1", "--seed"),
+        ("--model ngcf --cpus-per-trial 9999", "asks for 9999 cores"),
+    ],
+)
+def test_bad_input_is_refused_before_ray(line, message, command, tmp_path):
+    code, out, err = command(run, line)
+    assert (code, out) == (2, "")
+    assert message in err.splitlines()[-1]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("lr: {low: 0.1, high: 0.01}", "is empty"),
+        ("layers: []", "is empty"),
+        ("l2: {low: 0, high: 1, log: true}", "must start above 0"),
+        ("lr: {low: 0.1}", "both low and high"),
+        ("lr: {low: 0.1, hihg: 1}", "Did you mean 'high'"),
+        ("lr: {low: 0.1, high: 1, log: perhaps}", "log='perhaps'"),
+        ("layers: {low: 1.5, high: 3}", "integer"),
+        ("sampling: {low: users, high: pairs}", "not a number"),
+        ("layer: [1]", "Did you mean 'layers'"),
+        ("lr: [", "not valid YAML"),
+        ("- lr", "name: value"),
+    ],
+)
+def test_a_bad_space_is_refused(content, message, tmp_path):
+    (tmp_path / "space.yaml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        Space.build(NGCFParams, {}, tmp_path / "space.yaml")
+
+
+def test_space_replaces_ranges_and_set_fixes(tmp_path):
+    file = tmp_path / "space.yaml"
+    file.write_text(
+        "lr: {low: 1e-3, high: 1e-2, log: true}\nlayers: [1, 2]\nl2: 0\ndropout: [0, .1]"
+    )
+    space = Space.build(NGCFParams, {"dropout": "0.25"}, file)
+    assert space.domains["lr"] == Range(0.001, 0.01, log=True)
+    assert space.domains["layers"] == Choice((1, 2))
+    assert space.domains["embedding_dim"] == NGCFParams.domains()["embedding_dim"]
+    assert (space.fixed["l2"], space.fixed["dropout"]) == (0, 0.25)
+    assert not space.fixed.keys() & space.domains.keys()
+    assert space.starts[0] == NGCFParams(lr=1e-3, layers=2, l2=0, dropout=0.25).model_dump()
+
+
+def test_a_folder_of_other_files_is_left_alone(command, tmp_path):
+    (tmp_path / "best.yaml").write_text("mine")
+    code, _, err = command(run, "--model ngcf --data sample --out .")
+    assert (code, "holds other files" in err) == (2, True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_second_search_cannot_enter_a_running_ones_folder(tmp_path):
+    with claim(tmp_path, {}), pytest.raises(InputError, match="is running"), claim(tmp_path, {}):
+        pass
+
+
+def test_train_prints_one_json_object(command):
+    code, out, _ = command(train, "--model gcn --data sample --set epochs=5 lr=0.02 --json")
+    result = json.loads(out)
+    assert (code, result["epochs"], result["params"]["lr"]) == (0, 5, 0.02)
+    assert result["valid"].keys() == result["test"].keys() == {"auc"}
+    assert result["train_seconds"] > 0
+
+
+def test_train_reports_divergence(command):
+    code, out, err = command(train, "--model gcn --data sample --set lr=1e30")
+    assert (code, out, "diverged" in err) == (1, "", True)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("model: ngcf", "no format_version"),
+        ("format_version: 99", "has format 99"),
+        ("format_version: 1", "model is missing"),
+    ],
+)
+def test_train_refuses_a_file_it_cannot_trust(content, message, command, tmp_path):
+    (tmp_path / "best.yaml").write_text(content)
+    code, _, err = command(train, "best.yaml")
+    assert (code, message in err) == (2, True)
+
+
+def test_help_lists_a_models_parameters(command):
+    code, out, _ = command(run, "--model ngcf --help")
+    assert code == 0
+    assert all(name in out for name in NGCFParams.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("line", "absent"),
+    [
+        ("search.run --help", "torch"),
+        ("search.train --model gcn --data sample --set epochs=1", "ray"),
+    ],
+)
+def test_commands_import_only_what_they_need(line, absent):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", *line.split()], capture_output=True, text=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert (done.returncode, "argparse" in imported, absent in imported) == (0, True, False)

@@ -1,0 +1,135 @@
+"""What every model must do. A new file in trainables/models is tested here without being named."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from search.final import finalise
+from tests.helpers import as_set, make_trainer, to_dense
+from trainables.data.parts import HeldOut
+from trainables.errors import DivergedError
+from trainables.models import find_model, model_names
+from trainables.trainer import Recipe
+
+NOISY = {"dropout": 0.3, "edge_dropout": 0.3, "embedding_dim": 16, "lr": 0.02, "epochs": 6}
+
+
+@pytest.fixture(params=model_names())
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def dataset(name, samples):
+    return samples[find_model(name).task]
+
+
+def curve(trainer):
+    return [(result.epoch, result.scores) for result in trainer.run()]
+
+
+def test_learns_the_planted_pattern(name, dataset, device):
+    start = find_model(name).Params.starts[0] | {"embedding_dim": 32, "epochs": 100}
+    trainer = make_trainer(name, dataset.training, device, **start)
+    untrained = trainer.model.validator(trainer.metric)()[trainer.metric.name]
+    curve(trainer)
+    assert trainer.best.score > untrained + 0.12
+
+
+def test_a_seed_fixes_the_training(name, dataset):
+    first, again, other = (
+        curve(make_trainer(name, dataset.training, seed=seed, **NOISY)) for seed in (1, 1, 2)
+    )
+    assert first == again != other
+
+
+def test_evaluations_agree_and_leave_training_alone(name, dataset):
+    watched, unwatched = (make_trainer(name, dataset.training, **NOISY) for _ in range(2))
+    validate = watched.model.validator(watched.metric)
+    for step in range(1, 4):
+        watched.train(step)
+        assert validate() == validate()
+        assert watched.model.time_validation(watched.metric) > 0
+    unwatched.train(3)
+    assert torch.equal(watched.model.vectors(), unwatched.model.vectors())
+
+
+def test_only_training_pairs_are_propagated_over(name, dataset):
+    data = dataset.training
+    offset = [0, getattr(data, "users", 0)]
+    graph = to_dense(make_trainer(name, data, self_loops=False).model.graph)
+    train = data.train + offset
+    assert as_set(graph.nonzero()) == as_set(train) | as_set(train[:, ::-1])
+    for held in (data.valid, dataset.test):
+        assert not as_set(held.pairs) & as_set(data.train)
+
+
+def test_validation_pairs_do_not_shape_the_weights(name, dataset):
+    data = dataset.training
+    fewer = replace(data, valid=HeldOut(data.valid.pairs[::2], data.valid.negatives[::2]))
+    one, other = (make_trainer(name, part, **NOISY) for part in (data, fewer))
+    curve(one), curve(other)
+    assert torch.equal(one.model.vectors(), other.model.vectors())
+
+
+def test_best_weights_give_the_best_score(name, dataset):
+    trainer = make_trainer(name, dataset.training, lr=0.3, epochs=60, embedding_dim=8, patience=3)
+    scores = [result.score for result in trainer.run()]
+    assert trainer.ended == "patience"
+    assert trainer.best.score == max(scores) == scores[-4]
+    fresh = make_trainer(name, dataset.training, seed=9, embedding_dim=8)
+    fresh.model.load_state_dict(trainer.best_weights)
+    assert fresh.model.validator(fresh.metric)() == trainer.best.scores
+
+
+def test_a_cut_validates_where_it_falls(name, dataset):
+    trainer = make_trainer(name, dataset.training)
+    *_, last = trainer.run(lambda: trainer.step == 3)
+    assert (last.step, trainer.ended) == (3, "cut")
+
+
+def test_divergence_is_a_named_error(name, dataset):
+    with pytest.raises(DivergedError):
+        curve(make_trainer(name, dataset.training, lr=1e30, epochs=3))
+
+
+def test_refit_trains_on_validation_too_for_as_many_epochs(name, dataset):
+    trainer = make_trainer(name, dataset.training, **NOISY)
+    recipe = Recipe(model=name, params=NOISY, metric=trainer.metric.name, seed=0)
+    steps = 4 * trainer.model.steps_per_epoch
+    final = finalise(recipe, dataset, weights={}, steps=steps, refit=True, device="cpu")
+    by_hand = make_trainer(name, dataset.training.merged(), **NOISY)
+    by_hand.train(4 * by_hand.model.steps_per_epoch)
+    both = as_set(dataset.training.train) | as_set(dataset.training.valid.pairs)
+    assert as_set(final.model.data.train) == both
+    assert torch.equal(final.model.vectors(), by_hand.model.vectors())
+
+
+def test_declares_its_space(name):
+    params = find_model(name).Params
+    domains = params.domains()
+    assert {"embedding_dim", "layers", "l2", "dropout"} <= domains.keys()
+    for start in params.starts:
+        values = params.parse(start).model_dump()
+        assert all(domain.nearest(values[key]) == values[key] for key, domain in domains.items())
+
+
+def test_is_documented(name):
+    page = (Path(__file__).parents[1] / "docs" / "models.md").read_text()
+    section = page.split(f"(`{name}`)")[1].split("\n## ")[0]
+    for key, default, searched, meaning in find_model(name).Params.table():
+        assert meaning
+        assert f"| `{key}` | {default} | {searched} | {meaning} |" in section
+
+
+def test_trains_without_ray_or_optuna():
+    code = (
+        "import sys, trainables.data.load, trainables.trainer as t, trainables.models as m;"
+        "[m.find_model(name) for name in m.model_names()];"
+        "print(sorted({'ray', 'optuna', 'search'} & sys.modules.keys()))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+from torch_geometric.metrics import LinkPredNDCG, LinkPredRecall
+
+from tests.helpers import as_set, make_trainer, random_pairs, to_dense
+from trainables import ranking
+from trainables.data.parts import no_pairs
+from trainables.errors import InputError
+from trainables.metrics import Metric, auc
+from trainables.ranking import Ranker, RankingEvaluator
+
+CPU = torch.device("cpu")
+
+
+def vectors(users, items, seed=0):
+    rng = torch.Generator().manual_seed(seed)
+    return torch.randn(users, 8, generator=rng), torch.randn(items, 8, generator=rng)
+
+
+def plain_top(users, items, seen, k):
+    scores = users @ items.T
+    scores[seen[:, 0], seen[:, 1]] = -torch.inf
+    values, lists = scores.topk(min(k, len(items)))
+    lists[values == -torch.inf] = -1
+    return torch.nn.functional.pad(lists, (0, k - lists.shape[1]), value=-1)
+
+
+@pytest.mark.parametrize(("items", "k"), [(5, 20), (21, 20), (97, 1), (500, 20), (1013, 7)])
+def test_lists_are_those_of_a_plain_topk(items, k, device, monkeypatch):
+    monkeypatch.setitem(ranking._CHUNK_SCORES, device.type, 1)
+    users, table = vectors(300, items)
+    seen, asked = random_pairs(300, items, 1500), np.arange(1, 300, 2)
+    lists = Ranker(asked, items, seen, k, device).top(users.to(device), table.to(device))
+    assert torch.equal(lists.cpu(), plain_top(users, table, seen, k)[asked])
+
+
+@pytest.mark.parametrize("k", [1, 5, 20])
+def test_recall_and_ndcg_are_pygs(k, device):
+    users, items = vectors(80, 60)
+    pairs = random_pairs(80, 60, 1500)
+    seen, held = pairs[::2], pairs[1::2]
+    held = held[held[:, 0] % 7 != 0]
+    evaluate = RankingEvaluator(
+        seen, held, (80, 60), Metric.parse("recommend", f"ndcg@{k}"), device
+    )
+    scores = evaluate(users.to(device), items.to(device))
+    for name, oracle in (("recall", LinkPredRecall(k)), ("ndcg", LinkPredNDCG(k))):
+        oracle.update(plain_top(users, items, seen, k), torch.tensor(held.T).long())
+        assert scores[f"{name}@{k}"] == pytest.approx(oracle.compute().item(), abs=1e-6)
+
+
+def test_unknown_users_and_items_count_as_misses():
+    # User 0 has one item to be found and one unknown; user 1 is unknown.
+    held = np.array([[0, 0], [0, 2], [1, 0]], np.int32)
+    evaluate = RankingEvaluator(no_pairs(), held, (1, 2), Metric.parse("recommend"), CPU)
+    scores = evaluate(torch.ones(1, 1), torch.tensor([[2.0], [1.0]]))
+    assert scores["recall@20"] == 0.25
+    assert scores["ndcg@20"] == pytest.approx(1 / (1 + 1 / np.log2(3)) / 2)
+
+
+def test_a_constant_scorer_gets_chance_even_if_the_first_ids_are_the_popular_ones():
+    held = random_pairs(200, 200, 4000)
+    evaluate = RankingEvaluator(no_pairs(), held, (200, 2000), Metric.parse("recommend"), CPU)
+    assert evaluate(torch.ones(200, 1), torch.ones(2000, 1))["recall@20"] < 3 * 20 / 2000
+
+
+def test_test_hides_training_and_validation_items(samples):
+    dataset = samples["recommend"]
+    data, trainer = dataset.training, make_trainer("lightgcn", dataset.training, lr=0.05)
+    trainer.train(40)
+    users, items = trainer.model.vectors().split([data.users, data.items])
+    lists = plain_top(users, items, np.concatenate([data.train, data.valid.pairs]), 20)
+    recalls = []
+    for user in np.unique(dataset.test.pairs[:, 0]):
+        held = dataset.test.pairs[dataset.test.pairs[:, 0] == user, 1]
+        recalls.append(np.isin(held, lists[user]).mean())
+    scores = trainer.model.test(dataset.test, trainer.metric)
+    assert scores["recall@20"] == pytest.approx(np.mean(recalls))
+
+
+def test_link_test_propagates_over_train_and_validation(samples):
+    dataset = samples["link"]
+    trainer = make_trainer("gcn", dataset.training, layers=1)
+    trainer.train(10)
+    merged = make_trainer("gcn", dataset.training.merged(), layers=1).model
+    assert not as_set(to_dense(merged.graph).nonzero()) & as_set(dataset.test.pairs)
+    z = to_dense(merged.graph) @ to_dense(merged.features) @ trainer.model.weights[0].detach()
+    z += trainer.model.biases[0].detach()
+    a, b = np.concatenate([dataset.test.pairs, dataset.test.negatives]).T
+    expected = roc_auc_score(np.arange(len(a)) < len(a) / 2, (z[a] * z[b]).sum(1))
+    assert trainer.model.test(dataset.test, trainer.metric)["auc"] == pytest.approx(expected, 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_auc_is_scikit_learns_with_ties_and_huge_scores(seed):
+    rng = np.random.default_rng(seed)
+    positive, negative = rng.integers(95, 110, 50), rng.integers(90, 105, 70)
+    expected = roc_auc_score([1] * 50 + [0] * 70, [*positive, *negative])
+    found = auc(torch.tensor(positive).float(), torch.tensor(negative).float())
+    assert found.item() == pytest.approx(expected)
+
+
+def test_metric_names():
+    assert Metric.parse("recommend", "NDCG@05").name == "ndcg@5"
+    for text in ("recall", "recall@0", "recall@x", "recall@²", "auc", ""):
+        with pytest.raises(InputError):
+            Metric.parse("recommend", text)

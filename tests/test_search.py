@@ -1,0 +1,229 @@
+"""Whole searches, through real Ray."""
+
+import ipaddress
+import json
+import re
+import shutil
+import signal
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import optuna
+import psutil
+import pytest
+import yaml
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from search.cluster import _local_resources
+from tests.launching import Launch, retrain, search, summary, trials
+from trainables.data.sample import sample_interactions
+
+CORES = _local_resources()["CPU"]
+ONE_AT_A_TIME = f"--cpus-per-trial {CORES}"
+SMALL = "--set embedding_dim=16"
+
+
+def write_split(folder, test_rows=slice(0, None, 8)):
+    table = sample_interactions(120, 150)
+    folder.mkdir(parents=True)
+    table.drop(table.index[::8]).to_csv(folder / "train.csv", index=False)
+    test = table.iloc[test_rows]
+    test.to_csv(folder / "test.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    """The main command on a machine with no data and no network, watched while it runs."""
+    folder = tmp_path_factory.mktemp("bare")
+    (folder / "space.yaml").write_text("lr: [0.0003, 0.02, 1.0e+30]")
+    line = (
+        f"--model ngcf --trials 16 --space space.yaml {SMALL} epochs=200 layers=1 batch_size=4096"
+    )
+    launch = search(folder, line)
+    launch.wait_for_trials(1)
+    running = launch.processes()
+    commands = [" ".join(process.cmdline()) for process in running]
+    sockets = [one for process in running for one in process.net_connections()]
+    launch.finish()
+    out = folder / "runs" / "ngcf-sample-synthetic"
+    return SimpleNamespace(launch=launch, line=line, out=out, commands=commands, sockets=sockets)
+
+
+def test_says_everywhere_that_the_data_is_synthetic(bare):
+    assert "synthetic" in bare.launch.err
+    assert "synthetic" in bare.launch.out
+    assert summary(bare.out)["data"]["synthetic"] is True
+    assert yaml.safe_load((bare.out / "best.yaml").read_text())["synthetic"] is True
+
+
+def test_the_study_the_table_and_the_summary_agree(bare):
+    storage = JournalStorage(JournalFileBackend(str(bare.out / "journal.log")))
+    study = optuna.load_study(study_name="graphtune", storage=storage)
+    names = {"COMPLETE": "complete", "PRUNED": "pruned", "FAIL": "failed"}
+    rows, result = trials(bare.out), summary(bare.out)
+    assert [names[trial.state.name] for trial in study.trials] == [row["state"] for row in rows]
+    assert Counter(row["state"] for row in rows) == result["trials"]
+    assert len(rows) == 16
+    assert min(result["trials"].values()) >= 1
+    assert (study.best_trial.number, study.best_value) == (
+        result["trial"],
+        result["valid"]["recall@20"],
+    )
+    for trial, row in zip(study.trials, rows, strict=True):
+        if row["state"] != "failed":
+            assert float(row["score"]) == max(s for _, s in trial.user_attrs["record"]["curve"])
+
+
+def test_diverged_trials_are_marked_and_the_best_of_the_rest_wins(bare):
+    rows = trials(bare.out)
+    for row in rows:
+        diverged = float(row["lr"]) > 1
+        assert (row["state"] == "failed") == ("diverged" in row["reason"]) == diverged
+        assert (row["score"] == "") == diverged
+    assert summary(bare.out)["valid"]["recall@20"] == max(float(r["score"] or 0) for r in rows)
+    assert not any("test" in column for column in rows[0])
+
+
+def test_the_export_alone_gives_the_same_scores(bare, tmp_path):
+    shutil.copy(bare.out / "best.yaml", tmp_path)
+    again, result = retrain(tmp_path, "best.yaml"), summary(bare.out)
+    assert (again["valid"], again["test"]) == (result["valid"], result["test"])
+
+
+def test_the_exported_vectors_give_the_test_score(bare, samples):
+    dataset, saved = samples["recommend"], np.load(bare.out / "embeddings.npz")
+    assert saved["item_ids"].tolist() == dataset.ids["items"]
+    scores = saved["users"] @ saved["items"].T
+    scores[tuple(dataset.training.merged().train.T)] = -np.inf
+    top, test = np.argsort(-scores)[:, :20], dataset.test.pairs
+    recalls = [np.isin(test[test[:, 0] == u, 1], top[u]).mean() for u in np.unique(test[:, 0])]
+    assert summary(bare.out)["test"]["recall@20"] == pytest.approx(np.mean(recalls))
+
+
+def test_the_console_shows_the_search_and_nothing_of_ray(bare):
+    ours = r"movielens-small is not|Using synthetic|Data: |  \d+ test pairs|Searching |trial +\d+ "
+    assert [line for line in bare.launch.err.splitlines() if not re.match(ours, line)] == []
+    assert bare.launch.err.count("\ntrial ") == 16
+    heads = [line.split()[0] for line in bare.launch.out.splitlines()]
+    assert heads == ["Best", "parameters", "validation", "test", "written"]
+
+
+def test_ray_stays_on_this_machine_and_leaves_nothing(bare):
+    assert any("raylet" in command for command in bare.commands)
+    # That process is the one that asks the cloud metadata addresses and reports usage.
+    assert not any("dashboard.py" in command for command in bare.commands)
+    assert sum(one.status == psutil.CONN_LISTEN for one in bare.sockets) >= 3
+    for one in bare.sockets:
+        for end in filter(None, (one.laddr, one.raddr)):
+            assert ipaddress.ip_address(end.ip.removeprefix("::ffff:")).is_loopback, one
+    assert bare.launch.processes() == []
+    assert list(bare.launch.home.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "message"),
+    [
+        ("", 0, "16 trials done"),
+        ("--seed 1", 2, "its seed is 0, not 1"),
+        ("--split-seed 1", 2, "its data"),
+        ("--set layers=2", 2, "its layers is 1, not 2"),
+    ],
+)
+def test_a_finished_folder_is_never_overwritten(bare, change, code, message):
+    before = {file.name: file.read_bytes() for file in bare.out.iterdir()}
+    launch = search(bare.launch.folder, f"{bare.line} {change}").finish(code)
+    assert message in launch.err
+    assert {file.name: file.read_bytes() for file in bare.out.iterdir()} == before
+
+
+def test_other_test_pairs_change_no_trial_and_not_the_winner(tmp_path):
+    write_split(tmp_path / "a")
+    with (write_split(tmp_path / "b", slice(0, None, 16)) / "test.csv").open("a") as file:
+        file.write("a new user,i3\nu3,a new item\n")
+    line = f"--model lightgcn --trials 7 {ONE_AT_A_TIME} {SMALL} epochs=48"
+    for name in "ab":
+        search(tmp_path, f"{line} --data {name}").finish()
+    one, other = (tmp_path / "runs" / f"lightgcn-{name}" for name in "ab")
+    assert [r | {"seconds": 0} for r in trials(one)] == [r | {"seconds": 0} for r in trials(other)]
+    assert (one / "weights.safetensors").read_bytes() == (
+        other / "weights.safetensors"
+    ).read_bytes()
+    assert summary(one)["test"] != summary(other)["test"]
+
+    # Validation was carved, so the winner was refitted; retraining repeats both stages.
+    again, result = retrain(tmp_path / "elsewhere", one), summary(one)
+    assert result["refit"]
+    assert (again["valid"], again["test"]) == (result["valid"], result["test"])
+
+
+def test_if_all_trials_fail_nothing_is_exported(tmp_path):
+    launch = search(
+        tmp_path, "--model gcn --data sample --trials 3 --set lr=1e30 --out out"
+    ).finish(1)
+    assert "the first error was: training diverged" in launch.err.splitlines()[-1]
+    assert [row["state"] for row in trials(tmp_path / "out")] == ["failed"] * 3
+    assert not {"best.yaml", "summary.json"} & {file.name for file in (tmp_path / "out").iterdir()}
+
+
+def test_time_ends_a_trial_that_would_run_on_and_it_still_retrains(tmp_path):
+    line = "--model gcn --data sample --time 25s --out out --json"
+    launch = search(tmp_path, f"{line} --set epochs=1000000 patience=0").finish()
+    result = json.loads(launch.out)
+    assert {row["reason"] for row in trials(tmp_path / "out")} <= {"time", "halving"}
+    assert retrain(tmp_path, "out/best.yaml")["valid"] == result["valid"]
+
+
+def test_a_lost_worker_a_killed_driver_and_an_interrupt(tmp_path):
+    line, out = "--model gcn --data sample --out out --trials", tmp_path / "out"
+    first = search(tmp_path, f"{line} 1000")
+    first.wait_for_trials(2)
+
+    def training():
+        return [p for p in first.process.children(True) if ".train" in " ".join(p.cmdline())]
+
+    while "worker was lost" not in first.err:  # again, if the kill fell between two trials
+        first.wait_until(training)
+        for worker in training()[:1]:
+            worker.kill()
+        first.wait_for_trials(first.err.count("\ntrial ") + 2)
+    first.process.kill()
+    first.finish(-signal.SIGKILL).wait_until(lambda: not first.processes(), seconds=20)
+    before = trials(out)
+
+    second = search(tmp_path, f"{line} 1000")
+    second.wait_for_trials(2)
+    second.process.send_signal(signal.SIGINT)
+    assert second.finish(130).processes() == []
+    assert summary(out)["valid"]["auc"] == max(float(row["score"] or 0) for row in trials(out))
+
+    total = len(trials(out)) + CORES + 1
+    search(tmp_path, f"{line} {total}").finish()
+    after = trials(out)
+    assert [int(row["number"]) for row in after] == list(range(total))
+    assert all(row in after for row in before)
+    assert any(row["state"] == "failed" for row in before)
+
+
+HEAD = """
+import sys
+from search import cluster
+with cluster.running_ray(None):
+    import ray
+    print(ray.get_runtime_context().gcs_address, flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_joins_a_running_cluster(tmp_path):
+    secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "0123456789abcdef" * 4}
+    head = Launch(tmp_path / "head", "-c", HEAD, **secret)
+    try:
+        head.wait_until(lambda: head.out.endswith("\n"))
+        write_split(tmp_path / "data")
+        line = f"--model lightgcn --data data --trials 4 {SMALL} epochs=16 --address {head.out}"
+        search(tmp_path, line, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", **secret).finish()
+    finally:
+        head.finish()
+    assert summary(tmp_path / "runs" / "lightgcn-data")["trials"]["complete"] == 4
