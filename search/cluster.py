@@ -30,6 +30,8 @@ _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback only
     "RAY_AUTH_MODE": "token",
 }
+# A small trial spends its time launching kernels, and leaves most of a GPU idle.
+_SMALL_GPU_SHARE = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +42,11 @@ class Machines:
     cpus_per_trial: int | None = None
     gpus_per_trial: float | None = None
 
-    def slot(self, nodes: Iterable[dict[str, float]]) -> "Slot":
-        """By default a trial takes one core and, where there are GPUs, one of those."""
+    def slot(self, nodes: Iterable[dict[str, float]], *, small: bool = False) -> "Slot":
+        """By default a trial takes one core and, where there are GPUs, one or a share of one."""
         gpus = self.gpus_per_trial
         if gpus is None:
-            gpus = int(any(node.get("GPU") for node in nodes))
+            gpus = (_SMALL_GPU_SHARE if small else 1) * any(node.get("GPU") for node in nodes)
         return Slot(self.cpus_per_trial or 1, gpus)
 
 

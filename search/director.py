@@ -78,6 +78,7 @@ class Director:
     def report(self, number: int, progress: Progress) -> bool:
         """Take in a trial's progress, and say whether it goes on."""
         record = self.running[number]
+        record.started = record.started or self.budget.spent - progress.seconds
         record.seconds, record.device = progress.seconds, progress.device
         if progress.error:
             self.fail(number, progress.error)

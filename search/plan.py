@@ -22,6 +22,13 @@ class Plan:
     def recipe(self, params: dict[str, Any]) -> Recipe:
         return Recipe(model=self.model, params=params, metric=self.metric, seed=self.seed)
 
+    @property
+    def small(self) -> bool:
+        """Whether even the largest trial in the space needs little memory, about 2 GB at most."""
+        nodes = sum(map(len, self.dataset.ids.values()))
+        values = nodes * self.space.largest("embedding_dim") * (self.space.largest("layers") + 1)
+        return values <= 2**24 and len(self.dataset.training.train) <= 2**21
+
     def identity(self) -> dict[str, Any]:
         """Data is known by its content, so files may be moved or saved again."""
         return {

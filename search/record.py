@@ -20,6 +20,8 @@ class Record:
     reason: str = ""
     best: Validation | None = None
     curve: Curve = field(default_factory=list)
+    # Seconds into the search at which it began, and seconds of work.
+    started: float = 0.0
     seconds: float = 0.0
     validation_seconds: float = 0.0
     validate_every: int = 1

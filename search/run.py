@@ -26,7 +26,12 @@ def main() -> int:
     )
     add("--address", help="Ray cluster to join (default: $RAY_ADDRESS, else this machine)")
     add("--cpus-per-trial", type=number(int, 1), metavar="N", help="default: 1")
-    add("--gpus-per-trial", type=number(float, 0, 1), metavar="F", help="default: 1, if any")
+    add(
+        "--gpus-per-trial",
+        type=number(float, 0, 1),
+        metavar="F",
+        help="default: 1 if there are GPUs, or 0.25 for small trials",
+    )
     return parser.run(_search)
 
 

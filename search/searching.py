@@ -69,7 +69,7 @@ def _run_trials(director: Director, machines: Machines) -> None:
         from search.tuning import tune_trials  # only now may Ray be imported
 
         nodes = cluster.live_nodes()
-        slot = machines.slot(nodes)
+        slot = machines.slot(nodes, small=plan.small)
         count = slot.count(nodes)
         room = f"{count} at a time" if count else "waiting for a node that can run one"
         console.say(f"Searching {plan.model} on validation {plan.metric}: {slot} a trial, {room}")

@@ -46,6 +46,10 @@ class Space:
         """1 if nothing is left to search; further trials would only repeat the first."""
         return math.inf if self.domains else 1
 
+    def largest(self, name: str) -> float:
+        domain = self.domains.get(name) or Choice((self.fixed[name],))
+        return domain.high if isinstance(domain, Range) else max(map(float, domain.values))
+
     def entries(self) -> dict[str, Any]:
         """The whole space, in the form that a `--space` file has."""
         ranges = {

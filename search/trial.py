@@ -30,12 +30,13 @@ class TrialRunner(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.started = time.time()
+        self.seconds = 0.0
         self.device = "cuda" if ray.get_gpu_ids() else "cpu"
         self.reports = self._train(new_config["assignment"])
         return True
 
     def step(self) -> dict[str, Any]:
+        self.resumed = time.perf_counter()
         try:
             progress = next(self.reports)
         except Exception as error:  # raised, it would cost the actor and seconds to replace it
@@ -46,7 +47,7 @@ class TrialRunner(tune.Trainable):
     def _train(self, job: Assignment) -> Iterator[Progress]:
         runtime.configure(job.threads)
         trainer = Trainer(job.recipe, self.data, self.device)
-        latest = min(job.deadline, self.started + job.allowance)
+        latest = min(job.deadline, time.time() + job.allowance)
 
         def out_of_time() -> bool:
             scoring = trainer.validation_seconds()
@@ -73,4 +74,5 @@ class TrialRunner(tune.Trainable):
             curve, sent_at, sent_step = [], time.time(), result.step
 
     def _progress(self, **fields: Any) -> Progress:
-        return Progress(seconds=time.time() - self.started, device=self.device, **fields)
+        self.seconds += time.perf_counter() - self.resumed
+        return Progress(seconds=self.seconds, device=self.device, **fields)

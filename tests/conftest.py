@@ -1,14 +1,18 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
 
-from search import cluster
 from trainables.data.load import Source, load
 
-# Some tests import Ray into this process; none starts it here.
-cluster.prepare(None)
+# Some tests import Ray into this process; none starts it here. The tests of trainables/ also run
+# where it is not installed.
+if find_spec("ray"):
+    from search import cluster
+
+    cluster.prepare(None)
 os.environ["GRAPHTUNE_OFFLINE"] = "1"
 torch.set_num_threads(1)
 

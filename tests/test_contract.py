@@ -10,6 +10,7 @@ import torch
 
 from search.final import finalise
 from tests.helpers import as_set, make_trainer, to_dense
+from trainables.backends import BACKENDS, DEFAULT_BACKEND, available_backends
 from trainables.data.parts import HeldOut
 from trainables.errors import DivergedError
 from trainables.models import find_model, model_names
@@ -107,6 +108,33 @@ def test_refit_trains_on_validation_too_for_as_many_epochs(name, dataset):
     both = as_set(dataset.training.train) | as_set(dataset.training.valid.pairs)
     assert as_set(final.model.data.train) == both
     assert torch.equal(final.model.vectors(), by_hand.model.vectors())
+
+
+@pytest.mark.parametrize("backend", sorted(BACKENDS.keys() - {DEFAULT_BACKEND}))
+@pytest.mark.parametrize("batch", [{"batch_size": 32}, {}])
+def test_every_back_end_gives_the_same_gradients(name, dataset, backend, batch, device):
+    if backend not in available_backends():
+        pytest.skip(f"{backend} is not installed")
+    settings = NOISY | (batch if "batch_size" in find_model(name).Params.model_fields else {})
+    gradients = []
+    for one in (DEFAULT_BACKEND, backend):
+        model = make_trainer(name, dataset.training, device, backend=one, **settings).model
+        assert model.graph.thinned(0.5, torch.Generator(device)).transpose().backend == one
+        model.backward(next(model.batches()))
+        gradients.append([weight.grad for weight in model.parameters()])
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+def test_a_cuda_step_never_waits_for_the_host(name, dataset):
+    trainer = make_trainer(name, dataset.training, "cuda", **NOISY)
+    trainer.take_step()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        losses = [trainer.take_step() for _ in range(15)]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert torch.stack(losses).isfinite().all()
 
 
 def test_declares_its_space(name):

@@ -133,6 +133,12 @@ def test_time_is_kept_back_for_the_refit(open_search):
     assert (director.study.leader.number, director.study.leader.state) == (1, "complete")
 
 
+def test_small_trials_share_a_gpu(open_search):
+    nodes = [{"CPU": 16, "GPU": 2}]
+    for settings, count in (({}, 8), ({"embedding_dim": [64, 4096]}, 2)):
+        assert Machines().slot(nodes, small=open_search(settings).plan.small).count(nodes) == count
+
+
 def test_reasons_to_stop(open_search, tmp_path):
     fixed = open_search(LightGCNParams().model_dump(), folder=tmp_path / "fixed", trials=5)
     assert fixed.why_not_more() is None

@@ -27,9 +27,12 @@ def plain_top(users, items, seen, k):
     return torch.nn.functional.pad(lists, (0, k - lists.shape[1]), value=-1)
 
 
-@pytest.mark.parametrize(("items", "k"), [(5, 20), (21, 20), (97, 1), (500, 20), (1013, 7)])
-def test_lists_are_those_of_a_plain_topk(items, k, device, monkeypatch):
-    monkeypatch.setitem(ranking._CHUNK_SCORES, device.type, 1)
+@pytest.mark.parametrize(
+    ("items", "k"), [(5, 20), (21, 20), (97, 1), (500, 20), (1013, 7), (3001, 3)]
+)
+@pytest.mark.parametrize("tile", [(64, 16), (64, 100), (512, 2048)])
+def test_lists_are_those_of_a_plain_topk(items, k, tile, device, monkeypatch):
+    monkeypatch.setitem(ranking._TILE, device.type, tile)
     users, table = vectors(300, items)
     seen, asked = random_pairs(300, items, 1500), np.arange(1, 300, 2)
     lists = Ranker(asked, items, seen, k, device).top(users.to(device), table.to(device))

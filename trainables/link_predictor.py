@@ -25,7 +25,7 @@ class LinkPredictor(Model):
 
     def __init__(self, params: Params, data: Network, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
-        self.graph = adjacency(data.train, data.nodes, params.self_loops, self.device)
+        self.graph = adjacency(data.train, data.nodes, params, self.device)
         self.edges = self._columns(data.train)
         # Only training edges are ruled out: sparing the held-out ones would leak them.
         self.sampler = NonEdgeSampler(data.train, data.nodes, rng)

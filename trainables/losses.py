@@ -1,6 +1,5 @@
 """Losses over pairs of node vectors. A vector may come as several blocks of columns."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from trainables.backends import csr_tensor
 from trainables.sparse import Pattern, SparseMatrix, group
-
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 
 def pair_scores(blocks: Sequence[Tensor], a: Tensor, b: Tensor) -> Tensor:
@@ -47,9 +45,7 @@ class _PairScores(torch.autograd.Function):
         ctx.pattern = Pattern(offsets, columns, nodes)
         ctx.save_for_backward(*blocks)
         zeros = blocks[0].new_zeros(len(columns))
-        total = torch.sparse_csr_tensor(
-            offsets, columns, zeros, (nodes, nodes), check_invariants=False
-        )
+        total = csr_tensor(offsets, columns, zeros, nodes)
         for block in blocks:
             torch.sparse.sampled_addmm(total, block, block.T, out=total)
         return torch.empty_like(zeros).scatter_(0, ctx.order.long(), total.values())[: len(a)]

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from trainables.backends import BACKENDS, DEFAULT_BACKEND, installed
 from trainables.errors import InputError, unknown
 
 Value = bool | int | float | str
@@ -54,6 +55,9 @@ Epochs = Annotated[int, Field(ge=1, description="the most epochs to run")]
 Patience = Annotated[
     int, Field(ge=0, description="validations without a new best before stopping; 0 never stops")
 ]
+Backend = Annotated[
+    str, AfterValidator(installed), Field(description=f"the sparse product: {', '.join(BACKENDS)}")
+]
 
 
 class Params(BaseModel):
@@ -72,6 +76,7 @@ class Params(BaseModel):
     lr: LearningRate
     epochs: Epochs
     patience: Patience
+    backend: Backend = DEFAULT_BACKEND
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -115,4 +120,5 @@ def explain(error: ValidationError) -> str:
     name = ".".join(map(str, first["loc"]))
     if first["type"] == "missing":
         return f"{name} is missing"
-    return f"{name}={first['input']!r} is not valid: {first['msg'][0].lower()}{first['msg'][1:]}"
+    rule = first["msg"].removeprefix("Value error, ")
+    return f"{name}={first['input']!r} is not valid: {rule[0].lower()}{rule[1:]}"

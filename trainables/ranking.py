@@ -1,61 +1,106 @@
-"""Exact full ranking, a chunk of users at a time."""
+"""Exact full ranking, a tile of users and items at a time."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from trainables.backends import csr_tensor
 from trainables.data.parts import Pairs
 from trainables.metrics import Metric
+from trainables.sparse import group
 
-# Scores held at once: on a CPU, few enough to stay in cache.
-_CHUNK_SCORES = {"cpu": 2**22, "cuda": 2**27}
+# Users and items scored at once. On a CPU such a tile stays in cache.
+_TILE = {"cpu": (512, 2048), "cuda": (2048, 32768)}
 
 
 class Ranker:
-    """Top-k lists for a fixed set of users, leaving out the items that each has seen."""
+    """Top-k lists for a fixed set of users, leaving out the items that each has seen.
+
+    Items lie in small groups, and the best k scores lie in the k groups with the best maxima. So
+    only each group's maximum is kept, and the members of the leading groups are scored again.
+    """
 
     def __init__(
         self, users: np.ndarray, items: int, seen: Pairs, k: int, device: torch.device
     ) -> None:
         """`users` is ascending and `seen` is sorted."""
         self.users, self.items, self.k = torch.tensor(users, device=device), items, k
-        self.group = max(1, math.isqrt(items // k))
-        self.width = -(-max(items, k) // self.group) * self.group
-        self.chunk = max(64, _CHUNK_SCORES[device.type] // self.width)
+        self.chunk, widest = _TILE[device.type]
+        self.group = max(1, math.isqrt(items // (4 * k)))
+        self.tiles = -(-max(items, k) // widest)
+        # A multiple of 32, which the maximum takes in whole vector registers.
+        self.lanes = 32 * -(-max(items, k) // (32 * self.tiles * self.group))
+        self.tiles = -(-max(items, k) // (self.group * self.lanes))
+        self.width = self.group * self.lanes
         # Items are scored in a shuffled order, so that ties cannot favour the ids that come first.
         order = np.random.default_rng(0).permutation(items)
         self.order = torch.tensor(order, device=device)
+
         seen = seen[np.isin(seen[:, 0], users)]
-        row = np.searchsorted(users, seen[:, 0])
-        cells = row % self.chunk * self.width + np.argsort(order)[seen[:, 1]]
-        cuts = np.searchsorted(row, np.arange(self.chunk, len(users), self.chunk))
-        self.hidden = torch.tensor(cells, device=device).tensor_split(cuts.tolist())
+        chunk, row = np.divmod(np.searchsorted(users, seen[:, 0]), self.chunk)
+        tile, column = np.divmod(np.argsort(order)[seen[:, 1]], self.width)
+        blocks = -(-len(users) // self.chunk) * self.tiles
+        offsets, by_block = group(torch.from_numpy(chunk * self.tiles + tile), blocks)
+        cells = torch.from_numpy(row * self.width + column)[by_block].to(device)
+        self.hidden = cells.split(offsets.diff().tolist())
 
     def top(self, user_vectors: Tensor, item_vectors: Tensor) -> Tensor:
         """Each user's k best unseen items, best first; -1 where too few are left."""
-        table = pad(item_vectors[self.order], (0, 0, 0, self.width - self.items))
-        buffer = table.new_empty(min(self.chunk, len(self.users)), self.width)
+        padding = self.tiles * self.width - self.items
+        table = pad(item_vectors.index_select(0, self.order), (0, 0, 0, padding))
+        height = min(self.chunk, len(self.users))
+        seen = table.new_zeros(self.tiles, height * self.width, dtype=torch.bool)
         lists = []
-        for users, hidden in zip(self.users.split(self.chunk), self.hidden, strict=True):
-            scores = torch.mm(user_vectors[users], table.T, out=buffer[: len(users)])
-            scores[:, self.items :] = -math.inf
-            scores.view(-1).index_fill_(0, hidden, -math.inf)
-            values, columns = self._best(scores)
-            found = self.order[columns.clamp(max=self.items - 1)]
-            lists.append(found.masked_fill_(values == -math.inf, -1))
+        for index, users in enumerate(self.users.split(self.chunk)):
+            hidden = self.hidden[index * self.tiles : (index + 1) * self.tiles]
+            vectors = user_vectors.index_select(0, users)
+            leading = self._maxima(vectors, table, hidden).topk(self.k, sorted=False).indices
+            for marks, cells in zip(seen, hidden, strict=True):
+                marks.index_fill_(0, cells, True)
+            lists.append(self._best_members(vectors, table, leading, seen))
+            for marks, cells in zip(seen, hidden, strict=True):
+                marks.index_fill_(0, cells, False)
         return torch.cat(lists)
 
-    def _best(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """`topk`, but faster: the best k scores lie in the k groups with the best maxima."""
-        groups = scores.view(len(scores), self.group, self.width // self.group)
-        leading = groups.amax(1).topk(self.k, sorted=False).indices
-        members = torch.arange(0, self.width, groups.shape[2], device=scores.device)
-        candidates = (leading[:, None, :] + members[:, None]).flatten(1)
-        values, places = scores.gather(1, candidates).topk(self.k)
-        return values, candidates.gather(1, places)
+    def _maxima(self, vectors: Tensor, table: Tensor, hidden: Sequence[Tensor]) -> Tensor:
+        scores = table.new_empty(len(vectors), self.width)
+        maxima = table.new_empty(len(vectors), self.tiles, self.lanes)
+        for tile, (items, cells) in enumerate(zip(table.split(self.width), hidden, strict=True)):
+            torch.mm(vectors, items.T, out=scores)
+            scores[:, max(0, self.items - tile * self.width) :] = -math.inf
+            scores.view(-1).index_fill_(0, cells, -math.inf)
+            torch.amax(scores.view(-1, self.group, self.lanes), 1, out=maxima[:, tile])
+        return maxima.flatten(1)
+
+    def _best_members(
+        self, vectors: Tensor, table: Tensor, leading: Tensor, seen: Tensor
+    ) -> Tensor:
+        tile, lane = (leading // self.lanes)[:, :, None], (leading % self.lanes)[:, :, None]
+        members = torch.arange(0, self.width, self.lanes, device=table.device)
+        rows = torch.arange(len(vectors), device=table.device)[:, None, None]
+        candidates = (tile * self.width + lane + members).flatten(1)
+        cells = (tile * seen.shape[1] + rows * self.width + lane + members).flatten(1)
+        barred = seen.take(cells) | (candidates >= self.items)
+        scores = _dots(vectors, table, candidates).masked_fill_(barred, -math.inf)
+        values, places = scores.topk(self.k)
+        found = self.order[candidates.gather(1, places).clamp_(max=self.items - 1)]
+        return found.masked_fill_(values == -math.inf, -1)
+
+
+def _dots(vectors: Tensor, table: Tensor, columns: Tensor) -> Tensor:
+    """Each vector with the rows of `table` that its row of `columns` names."""
+    if not vectors.is_cpu:
+        parts = zip(vectors.split(128), columns.split(128), strict=True)
+        return torch.cat([(table[wanted] @ part[:, :, None])[:, :, 0] for part, wanted in parts])
+    offsets = torch.arange(0, columns.numel() + 1, columns.shape[1])
+    pattern = csr_tensor(offsets, columns.flatten(), table.new_zeros(columns.numel()), len(table))
+    return (
+        torch.sparse.sampled_addmm(pattern, vectors, table.T, out=pattern).values().view_as(columns)
+    )
 
 
 class RankingEvaluator:

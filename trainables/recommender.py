@@ -46,7 +46,7 @@ class Recommender(Model):
         super().__init__(params, data, rng)
         nodes = data.users + data.items
         offset = np.array([0, data.users], np.int32)
-        self.graph = adjacency(data.train + offset, nodes, params.self_loops, self.device)
+        self.graph = adjacency(data.train + offset, nodes, params, self.device)
         self.sampler = TripleSampler(data.train, data.users, data.items, rng)
         self.steps_per_epoch = -(-len(data.train) // params.batch_size)
         self.embedding = nn.Parameter(torch.empty(nodes, params.embedding_dim, device=self.device))

@@ -44,6 +44,8 @@ class TripleSampler:
             drawn = self.active[draws]
             entries = self.start[drawn] + below(self.degree[drawn], rng)
         for batch in entries.split(batch_size):
+            if batch.is_cpu:  # in order, the look-ups below run several times faster
+                batch.numpy().sort()
             user, item = self.user.index_select(0, batch), self.item.index_select(0, batch)
             yield torch.stack([user, item + self.users, self._lacking(user) + self.users])
 

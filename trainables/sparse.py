@@ -1,5 +1,6 @@
 """The one sparse product, on which all propagation runs."""
 
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -7,8 +8,8 @@ import numpy as np
 import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
+from trainables.backends import BACKENDS, DEFAULT_BACKEND, Multiply
 from trainables.dropout import dropout
 
 
@@ -38,20 +39,23 @@ class Pattern:
         return Pattern(offsets, rows.index_select(0, order), len(self.offsets) - 1), order
 
 
+@dataclass(frozen=True, eq=False)
 class SparseMatrix:
     """A constant CSR matrix. `matrix @ dense` is differentiable in `dense`."""
 
-    def __init__(self, pattern: Pattern, values: Tensor, *, symmetric: bool = False) -> None:
-        self.pattern, self.values, self.symmetric = pattern, values, symmetric
+    pattern: Pattern
+    values: Tensor
+    backend: str = DEFAULT_BACKEND
+    symmetric: bool = False
 
     @classmethod
     def from_scipy(
-        cls, matrix: csr_array, device: torch.device, *, symmetric: bool = False
+        cls, matrix: csr_array, device: torch.device, backend: str, *, symmetric: bool = False
     ) -> "SparseMatrix":
         offsets = torch.tensor(matrix.indptr, dtype=torch.int32, device=device)
         columns = torch.tensor(matrix.indices, dtype=torch.int32, device=device)
         values = torch.tensor(matrix.data, dtype=torch.get_default_dtype(), device=device)
-        return cls(Pattern(offsets, columns, matrix.shape[1]), values, symmetric=symmetric)
+        return cls(Pattern(offsets, columns, matrix.shape[1]), values, backend, symmetric)
 
     def transpose(self) -> "SparseMatrix":
         return self if self.symmetric else self._transpose
@@ -59,11 +63,13 @@ class SparseMatrix:
     @cached_property
     def _transpose(self) -> "SparseMatrix":
         pattern, order = self.pattern.transposed
-        return SparseMatrix(pattern, self.values.index_select(0, order))
+        return SparseMatrix(pattern, self.values.index_select(0, order), self.backend)
 
     def thinned(self, rate: float, rng: torch.Generator) -> "SparseMatrix":
         """Each entry dropped on its own, so the result is not symmetric, and the rest rescaled."""
-        return SparseMatrix(self.pattern, dropout(self.values, rate, rng)) if rate else self
+        if not rate:
+            return self
+        return SparseMatrix(self.pattern, dropout(self.values, rate, rng), self.backend)
 
     def take(self, rows: Tensor | None) -> "SparseMatrix":
         """The matrix of these rows alone; None means all."""
@@ -75,18 +81,16 @@ class SparseMatrix:
         entries = (starts - offsets[:-1]).repeat_interleave(lengths)
         entries += torch.arange(len(entries), dtype=torch.int32, device=rows.device)
         columns, values = (x.index_select(0, entries) for x in (self.pattern.columns, self.values))
-        return SparseMatrix(Pattern(offsets, columns, self.pattern.width), values)
+        return SparseMatrix(Pattern(offsets, columns, self.pattern.width), values, self.backend)
 
     def multiply(self, dense: Tensor) -> Tensor:
-        """The bare product, outside autograd. A CSR row is a weighted bag of rows of `dense`."""
-        return embedding_bag(
-            self.pattern.columns,
-            dense.detach().contiguous(),
-            self.pattern.offsets,
-            mode="sum",
-            per_sample_weights=self.values,
-            include_last_offset=True,
-        )
+        """The bare product, outside autograd."""
+        return self._multiply(dense.detach().contiguous())
+
+    @cached_property
+    def _multiply(self) -> Multiply:
+        pattern = self.pattern
+        return BACKENDS[self.backend](pattern.offsets, pattern.columns, self.values, pattern.width)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense, self)

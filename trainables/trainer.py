@@ -100,9 +100,7 @@ class Trainer:
         losses, was_cut = torch.zeros((), device=self.model.device), False
         started, before = time.perf_counter(), self.train_seconds
         while self.step < until_step and not was_cut:
-            losses += self.model.backward(next(self._batches))
-            self.optimizer.step()
-            self.step += 1
+            losses += self.take_step()
             self.train_seconds = before + time.perf_counter() - started
             was_cut = cut()
         # Reading the loss waits for a GPU, so it is done once, and before the clock is read.
@@ -111,3 +109,9 @@ class Trainer:
         if not finite:
             raise DivergedError(f"training diverged: the loss is not finite by epoch {self.epoch}")
         return was_cut
+
+    def take_step(self) -> Tensor:
+        loss = self.model.backward(next(self._batches))
+        self.optimizer.step()
+        self.step += 1
+        return loss

@@ -49,7 +49,9 @@ class GCN(LinkPredictor):
         super().__init__(params, data, rng)
         totals = abs(data.features).sum(axis=1, dtype=np.float64)
         features = diags_array(1 / np.where(totals > 0, totals, 1)) @ data.features
-        self.features = SparseMatrix.from_scipy(features.sorted_indices(), self.device)
+        self.features = SparseMatrix.from_scipy(
+            features.sorted_indices(), self.device, params.backend
+        )
         size = params.embedding_dim
         widths = [features.shape[1], *[2 * size] * (params.layers - 1), size]
         self.weights = nn.ParameterList(

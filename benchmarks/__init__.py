@@ -1,0 +1,1 @@
+"""Times graphtune beside its peers: `python -m benchmarks --help`."""

@@ -1,0 +1,51 @@
+"""Time graphtune beside its peers, and print the ratios. Real data is read from $GRAPHTUNE_DATA."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from benchmarks import searches, training
+from benchmarks.race import ROOT, Bench
+
+_PEERS = ("pyg", "recbole", "warprec")
+
+
+def gpu(bench: Bench) -> None:
+    """The CUDA tests, then steps beside PyG's on the GPU. Needs neither Ray nor Optuna."""
+    if not torch.cuda.is_available():
+        raise SystemExit("this machine has no CUDA device")
+    files = [f"tests/test_{name}.py" for name in ("equations", "contract", "metrics", "sampling")]
+    tests = subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda", *files], cwd=ROOT)
+    print(torch.cuda.get_device_name(), flush=True)
+    for suite in (training.steps, training.backends):
+        suite(replace(bench, peers=("pyg",), device="cuda"))
+    sys.exit(tests.returncode)
+
+
+_USUAL = [training.steps, training.shapes, training.backends, training.scale]
+_USUAL += [searches.overhead, searches.gowalla, searches.quality]
+SUITES = {suite.__name__: suite for suite in [*_USUAL, searches.warprec, gpu]}
+
+parser = argparse.ArgumentParser(
+    "python -m benchmarks",
+    description=__doc__,
+    epilog="suites:\n"
+    + "\n".join(f"  {name:<9} {suite.__doc__}" for name, suite in SUITES.items()),
+    formatter_class=argparse.RawDescriptionHelpFormatter,
+)
+parser.add_argument("suites", nargs="*", help="default: all but warprec and gpu")
+parser.add_argument("--peers", nargs="*", choices=_PEERS, default=_PEERS)
+parser.add_argument(
+    "--environments", type=Path, default=ROOT / ".peers", help="where the peers are installed"
+)
+args = parser.parse_args()
+if unknown := set(args.suites) - SUITES.keys():
+    parser.error(f"no such suite: {', '.join(unknown)}")
+with tempfile.TemporaryDirectory() as scratch:
+    for suite in [SUITES[name] for name in args.suites] or _USUAL:
+        suite(Bench(Path(scratch), args.environments, tuple(args.peers), "cpu"))
