@@ -75,7 +75,8 @@ def test_every_model_has_its_equations_here():
 @pytest.mark.parametrize("layers", [0, 1, 3])
 @pytest.mark.parametrize("batch_size", [3, 64], ids=["few rows", "all rows"])
 @pytest.mark.parametrize("options", [{}, {"dropout": 0.3, "edge_dropout": 0.4, "self_loops": True}])
-def test_recommender(name, layers, batch_size, options, masks, device):
+def test_recommender(name, layers, batch_size, options, masks, device, monkeypatch):
+    monkeypatch.setattr("trainables.models.ngcf._CHUNK_ROWS", 16)
     data = tiny_interactions()
     settings = {"dropout": 0, "embedding_dim": 6, "l2": 0.3, "layers": layers} | options
     model = make_trainer(name, data, device, batch_size=batch_size, **settings).model

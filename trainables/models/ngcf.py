@@ -6,12 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
 
+from trainables import dropout
 from trainables import params as p
 from trainables.data.parts import Interactions
-from trainables.dropout import dropout
 from trainables.params import Choice, Range
 from trainables.recommender import BatchSize, Recommender, RecommenderParams, Sampling
 from trainables.sparse import pick
+
+_SLOPE = 0.2
+_CHUNK_ROWS = 2048
 
 
 class NGCFParams(RecommenderParams):
@@ -70,8 +73,10 @@ class NGCF(Recommender):
         for depth, layer in enumerate(self.layers, start=1):
             # No layer reads the last one, so only the wanted rows of it are computed.
             last = depth == len(self.layers)
-            state = layer(graph.take(rows) @ state, own) if last else layer(graph @ state, state)
-            state = dropout(state, self.rate(self.params.dropout), self.rng)
+            sides = (graph.take(rows) @ state, own) if last else (graph @ state, state)
+            rate = self.rate(self.params.dropout)
+            mask = dropout.dropout_mask(sides[0], rate, self.rng) if rate else None
+            state = _Transform.apply(*sides, layer.w1, layer.w2, layer.bias, mask)
             own = state if last else pick(state, rows)
             blocks.append(_UnitRows.apply(own))
         return blocks
@@ -86,9 +91,44 @@ class _Layer(nn.Module):
         for weight in (self.w1, self.w2):
             nn.init.xavier_uniform_(weight, generator=rng)
 
-    def forward(self, neighbours: Tensor, own: Tensor) -> Tensor:
-        mixed = torch.addmm(self.bias, neighbours + own, self.w1).addmm_(neighbours * own, self.w2)
-        return leaky_relu_(mixed, 0.2)
+
+class _Transform(torch.autograd.Function):
+    """A layer's dense half. On a CPU it takes a few rows at a time, so that they stay in cache."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, s: Tensor, e: Tensor, w1: Tensor, w2: Tensor, bias: Tensor, mask: Tensor | None
+    ) -> Tensor:
+        out = torch.empty_like(s)
+        for rows in _chunks(s):
+            part = torch.addmm(bias, s[rows] + e[rows], w1, out=out[rows])
+            leaky_relu_(part.addmm_(s[rows] * e[rows], w2), _SLOPE)
+            if mask is not None:
+                part *= mask[rows]
+        ctx.save_for_backward(s, e, w1, w2, mask, out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        s, e, w1, w2, mask, out = ctx.saved_tensors
+        grad_s, grad_e = torch.empty_like(s), torch.empty_like(e)
+        grad_w1, grad_w2, grad_bias = (torch.zeros_like(x) for x in (w1, w2, w1[0]))
+        for rows in _chunks(s):
+            inner = torch.ops.aten.leaky_relu_backward(grad[rows], out[rows], _SLOPE, True)
+            if mask is not None:
+                inner *= mask[rows]
+            grad_bias += inner.sum(0)
+            grad_w1.addmm_((s[rows] + e[rows]).T, inner)
+            grad_w2.addmm_((s[rows] * e[rows]).T, inner)
+            by_sum, by_product = inner @ w1.T, inner @ w2.T
+            torch.addcmul(by_sum, by_product, e[rows], out=grad_s[rows])
+            torch.addcmul(by_sum, by_product, s[rows], out=grad_e[rows])
+        return grad_s, grad_e, grad_w1, grad_w2, grad_bias, None
+
+
+def _chunks(x: Tensor) -> list[slice]:
+    size = _CHUNK_ROWS * torch.get_num_threads() if x.is_cpu else len(x)
+    return [slice(start, start + size) for start in range(0, len(x), size)]
 
 
 class _UnitRows(torch.autograd.Function):
