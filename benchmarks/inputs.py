@@ -1,4 +1,4 @@
-"""The data that contenders are timed on, saved as plain arrays so that any environment can load it."""
+"""The data that contenders are timed on, saved as plain arrays that any environment can load."""
 
 import os
 from pathlib import Path

@@ -82,7 +82,7 @@ def _use_of_cores(out: Path) -> str:
     from optuna.storages.journal import JournalFileBackend, JournalStorage
 
     storage = JournalStorage(JournalFileBackend(str(out / "journal.log")))
-    trials = optuna.load_study(study_name=None, storage=storage).trials
+    trials = optuna.load_study(study_name="graphtune", storage=storage).trials
     records = [trial.user_attrs["record"] for trial in trials if trial.state.is_finished()]
     first = min(record["started"] for record in records)
     # The time of day at which the records' clock began: some trial ends almost without a wait.
@@ -148,7 +148,8 @@ def gowalla(bench: Bench) -> None:
     )
     print(
         f"lightgcn gowalla, {run.result['best_epoch']} epochs and a refit: {run.seconds:.0f} s, "
-        f"test recall@20 {run.result['test']['recall@20']:.4f}, peak {max(run.memory) / 1e6:.0f} MB",
+        f"test recall@20 {run.result['test']['recall@20']:.4f}, "
+        f"peak {max(run.memory) / 1e6:.0f} MB",
         flush=True,
     )
 
