@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import searches, training
+from benchmarks import reading, searches, training
 from benchmarks.race import ROOT, Bench
 
 _PEERS = ("pyg", "recbole", "warprec")
@@ -28,7 +28,7 @@ def gpu(bench: Bench) -> None:
 
 
 _USUAL = [training.steps, training.shapes, training.backends, training.scale]
-_USUAL += [searches.overhead, searches.gowalla, searches.quality]
+_USUAL += [reading.reading, searches.overhead, searches.gowalla, searches.quality]
 SUITES = {suite.__name__: suite for suite in [*_USUAL, searches.warprec, gpu]}
 
 parser = argparse.ArgumentParser(

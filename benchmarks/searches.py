@@ -15,6 +15,8 @@ import psutil
 from benchmarks.environments import python_for
 from benchmarks.inputs import real
 from benchmarks.race import ROOT, Bench
+from trainables.data.load import load
+from trainables.data.source import Source
 
 _SEEDS = (0, 1, 2)
 
@@ -114,7 +116,6 @@ def quality(bench: Bench) -> None:
 def overhead(bench: Bench) -> None:
     """`--help`, reading data, and a search of many very short trials."""
     print(f"--help: {median(command('search.run', '--help').seconds for _ in range(5)):.2f} s")
-    from trainables.data.load import Source, load
 
     for location in ("movielens-small", str(real("gowalla"))):
         started = time.perf_counter()

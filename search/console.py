@@ -15,28 +15,9 @@ from search.budget import Budget
 from search.plan import Plan
 from search.record import Record
 from search.study import Study
-from trainables.data.load import Source
-from trainables.data.parts import Dataset
 from trainables.params import show
 
 _ENDINGS = {"time": ", cut short by the time limit", "interrupt": ", interrupted"}
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
-
-
-def describe_data(source: Source, dataset: Dataset) -> None:
-    data = dataset.training
-    kind = " (synthetic: generated, not real data)" if source.synthetic else ""
-    sizes = ", ".join(f"{len(ids):,} {name}" for name, ids in dataset.ids.items())
-    unit = "edges" if "nodes" in dataset.ids else "pairs"
-    say(
-        f"Data: {source.name}{kind}: {sizes}; {len(data.train):,} train, "
-        f"{len(data.valid.pairs):,} validation and {len(dataset.test.pairs):,} test {unit}"
-    )
-    for note in dataset.notes:
-        say(f"  {note}")
 
 
 def scores_text(scores: Mapping[str, float]) -> str:

@@ -17,7 +17,7 @@ from search.final import Final
 from search.plan import Plan
 from search.record import Record
 from search.study import Study
-from trainables.data.load import Source
+from trainables.data.source import Source
 from trainables.errors import InputError
 from trainables.params import explain
 

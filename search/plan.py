@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from search.space import Space
-from trainables.data.load import Source
 from trainables.data.parts import Dataset
+from trainables.data.source import Source
+from trainables.models import find_model
 from trainables.trainer import Recipe
 
 
@@ -23,11 +24,15 @@ class Plan:
         return Recipe(model=self.model, params=params, metric=self.metric, seed=self.seed)
 
     @property
+    def trial_memory(self) -> int:
+        """About how many bytes the largest trial in the space needs."""
+        model = find_model(self.model)
+        largest = {name: self.space.largest(name) for name in ("embedding_dim", "layers")}
+        return model.memory(model.Params.parse(largest), self.dataset.training)
+
+    @property
     def small(self) -> bool:
-        """Whether even the largest trial in the space needs little memory, about 2 GB at most."""
-        nodes = sum(map(len, self.dataset.ids.values()))
-        values = nodes * self.space.largest("embedding_dim") * (self.space.largest("layers") + 1)
-        return values <= 2**24 and len(self.dataset.training.train) <= 2**21
+        return self.trial_memory <= 10**9
 
     def identity(self) -> dict[str, Any]:
         """Data is known by its content, so files may be moved or saved again."""

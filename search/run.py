@@ -8,7 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from search.cli import Parser, duration, number, read_data
+from search.cli import Parser, duration, number
+from search.data_flags import add_data_flags, read_data
 from trainables.errors import InputError
 from trainables.models import find_model, model_names
 
@@ -17,6 +18,7 @@ _DEFAULT_SECONDS = 180.0
 
 def main() -> int:
     parser = Parser("search.run", __doc__)
+    parser.add_training_flags()
     add = parser.add_argument
     add("--space", type=Path, metavar="FILE", help="YAML file of ranges to search instead")
     add("--out", type=Path, metavar="DIR", help="output folder (default: runs/MODEL-DATA)")
@@ -32,6 +34,7 @@ def main() -> int:
         metavar="F",
         help="default: 1 if there are GPUs, or 0.25 for small trials",
     )
+    add_data_flags(parser)
     return parser.run(_search)
 
 

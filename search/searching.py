@@ -13,6 +13,7 @@ import safetensors.torch
 
 from search import cluster, console, export
 from search.budget import Budget
+from search.cli import say
 from search.cluster import Machines
 from search.director import Director
 from search.final import finalise
@@ -22,6 +23,7 @@ from search.record import Record
 from search.study import Study
 from trainables import runtime
 from trainables.errors import SearchError
+from trainables.memory import require_memory, total_memory
 
 # With a winner in hand, Ray is not started for less time than it takes to start.
 _START_SECONDS = 10.0
@@ -33,15 +35,17 @@ def search(
     """Run what remains of the search in `out`. Returns its summary, and if it was interrupted."""
     if not machines.address:
         cluster.check_local(machines)
+        advice = "narrow embedding_dim or layers with --set or --space"
+        require_memory(plan.trial_memory, "the largest trial in this space", advice)
     with claim(out, plan.identity()) as folder:
         study = Study(folder.journal, plan.space, plan.seed)
         budget = replace(budget, start=budget.start - study.spent)
         if study.finished:
-            console.say(f"Resuming {out}: {len(study.finished)} trials done in {study.spent:.0f}s")
+            say(f"Resuming {out}: {len(study.finished)} trials done in {study.spent:.0f}s")
 
         def on_finish(record: Record) -> None:
             export.write_trials(out, plan, study)
-            console.say(console.trial_line(plan, study, record))
+            say(console.trial_line(plan, study, record))
 
         director = Director(plan, study, folder, budget, Event(), on_finish)
         reason = director.why_not_more(_START_SECONDS if study.leader else 0)
@@ -53,7 +57,7 @@ def search(
         export.write_trials(out, plan, study)
         interrupted = director.interrupted.is_set()
         if len(study.finished) < budget.trials < math.inf:
-            console.say(f"Stopped after {len(study.finished)} of {budget.trials} trials: {reason}")
+            say(f"Stopped after {len(study.finished)} of {budget.trials} trials: {reason}")
         if study.leader is None:
             raise KeyboardInterrupt if interrupted else SearchError(_why_no_winner(study))
         return _export(plan, study, folder, plan.refit and not interrupted), interrupted
@@ -70,10 +74,12 @@ def _run_trials(director: Director, machines: Machines) -> None:
 
         nodes = cluster.live_nodes()
         slot = machines.slot(nodes, small=plan.small)
-        count = slot.count(nodes)
+        # On this machine, no more trials than its memory holds.
+        most = math.inf if machines.address or slot.gpus else total_memory() // plan.trial_memory
+        count = min(slot.count(nodes), most)
         room = f"{count} at a time" if count else "waiting for a node that can run one"
-        console.say(f"Searching {plan.model} on validation {plan.metric}: {slot} a trial, {room}")
-        tune_trials(director, slot, scratch, elastic=bool(machines.address))
+        say(f"Searching {plan.model} on validation {plan.metric}: {slot} a trial, {room}")
+        tune_trials(director, slot, scratch, most=most, elastic=bool(machines.address))
 
 
 def _export(plan: Plan, study: Study, folder: Folder, refit: bool) -> dict[str, Any]:
@@ -82,7 +88,7 @@ def _export(plan: Plan, study: Study, folder: Folder, refit: bool) -> dict[str, 
     test = export.exported_test(folder.path, winner, refit)
     if test is None:
         if refit:
-            console.say("Refitting the winner on train and validation")
+            say("Refitting the winner on train and validation")
         runtime.configure(winner.threads)
         final = finalise(
             plan.recipe(winner.params),

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search.cli import Parser, number, read_data
+from search.cli import Parser, number, say
+from search.data_flags import FLAGS, add_data_flags, read_data
 from trainables.errors import InputError
 from trainables.models import find_model
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from trainables.data.parts import Dataset
     from trainables.trainer import Recipe
 
-_SETTLED_BY_EXPORT = ("model", "min_rating", "split", "split_seed", "metric", "set")
+_SETTLED_BY_EXPORT = ("model", "metric", "set", *(name for name in FLAGS if name != "features"))
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,11 @@ class _Job:
 
 def main() -> int:
     parser = Parser("search.train", __doc__)
+    parser.add_training_flags()
     add = parser.add_argument
     add("export", nargs="?", type=Path, metavar="best.yaml", help="an export, or its folder")
     add("--threads", type=number(int, 1, 1024), help="default: the export's, else every core")
+    add_data_flags(parser)
     return parser.run(_train)
 
 
@@ -80,21 +83,26 @@ def _from_export(args: argparse.Namespace) -> _Job:
         if getattr(args, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} is settled by {args.export}")
 
-    from search import console
     from search.export import Best
+    from search.survey import short_form
     from trainables import runtime
-    from trainables.data.load import load, locate
+    from trainables.data.load import load
+    from trainables.data.source import locate
     from trainables.trainer import Recipe
 
     best = Best.read(args.export / "best.yaml" if args.export.is_dir() else args.export)
-    source = best.data.model_copy(update={"location": locate(args.data or best.data.location)})
+    moved = {
+        "location": locate(args.data or best.data.location),
+        "features": args.features or best.data.features,
+    }
+    source = best.data.model_copy(update=moved)
     dataset = load(source, find_model(best.model).task)
     if dataset.fingerprint != best.fingerprint:
         raise InputError(
             f"{source.location} is not the data that this export was tuned on; "
             "to train on other data, use --model and --set"
         )
-    console.describe_data(source, dataset)
+    say(short_form(source, dataset))
     seed = best.seed if args.seed is None else args.seed
     recipe = Recipe(model=best.model, params=best.params, metric=best.metric, seed=seed)
     device = runtime.device_like(best.device)
@@ -107,18 +115,23 @@ def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
     from search import console
     from search.final import finalise
     from trainables import runtime
+    from trainables.memory import require_memory
     from trainables.trainer import Trainer
 
     runtime.configure(threads)
+    model = find_model(job.recipe.model)
+    needed = model.memory(model.Params.parse(job.recipe.params), job.dataset.training)
+    if job.device == "cpu":
+        require_memory(needed, "this training", "lower embedding_dim or layers")
     trainer = Trainer(job.recipe, job.dataset.training, job.device)
     trainer.validate_every = job.validate_every or trainer.validate_every
     for result in trainer.run(lambda: trainer.step == job.steps):
         if result is trainer.best:
-            console.say(f"epoch {result.epoch:>4}  {console.scores_text(result.scores)}")
+            say(f"epoch {result.epoch:>4}  {console.scores_text(result.scores)}")
     best = trainer.best
     assert best is not None
     if refit:
-        console.say("Refitting on train and validation")
+        say("Refitting on train and validation")
     final = finalise(
         job.recipe,
         job.dataset,

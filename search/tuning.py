@@ -23,8 +23,10 @@ class _Halt(BaseException):
     """Leaves Tune at once. For an `Exception` it would wait for each trial's current slice."""
 
 
-def tune_trials(director: Director, slot: Slot, scratch: str, *, elastic: bool) -> None:
-    """Trials follow the cluster's size, which can change if it is `elastic`."""
+def tune_trials(
+    director: Director, slot: Slot, scratch: str, *, most: float, elastic: bool
+) -> None:
+    """As many run at once as fit, up to `most`. An `elastic` cluster may change its size."""
     numbers: dict[str, int] = {}
     trainable = tune.with_parameters(TrialRunner, data=director.plan.dataset.training)
     # Tune gives its actors variables that local workers inherit anyway. With any of them, Ray
@@ -35,7 +37,7 @@ def tune_trials(director: Director, slot: Slot, scratch: str, *, elastic: bool) 
             tune.run(
                 trainable,
                 resources_per_trial={"cpu": slot.cpus, "gpu": slot.gpus},
-                search_alg=_Searcher(director, slot, elastic, numbers),
+                search_alg=_Searcher(director, slot, most, elastic, numbers),
                 scheduler=_Scheduler(director, numbers),
                 callbacks=[_Watcher(director, numbers)],
                 num_samples=-1,
@@ -53,17 +55,19 @@ class _Searcher(Searcher):
     """Tune's own Optuna adapter records a trial's last score, and pruned trials as complete."""
 
     def __init__(
-        self, director: Director, slot: Slot, elastic: bool, numbers: dict[str, int]
+        self, director: Director, slot: Slot, most: float, elastic: bool, numbers: dict[str, int]
     ) -> None:
         super().__init__()
         self.director, self.slot, self.elastic, self.numbers = director, slot, elastic, numbers
+        self.most = most
         self.slots, self.counted_at = 0, -math.inf
 
     def suggest(self, trial_id: str) -> Any:
         if self.director.why_not_more():
             return Searcher.FINISHED
         if time.monotonic() - self.counted_at > _RECOUNT_SECONDS:
-            self.slots, self.counted_at = self.slot.count(live_nodes()), time.monotonic()
+            self.slots = int(min(self.slot.count(live_nodes()), self.most))
+            self.counted_at = time.monotonic()
         # On a cluster, one trial left waiting is the autoscaler's reason to add a node.
         if len(self.director.running) >= self.slots + self.elastic:
             return None

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from trainables.data.load import Source, load
+from trainables.data.load import load
+from trainables.data.source import Source
 
 # Some tests import Ray into this process; none starts it here. The tests of trainables/ also run
 # where it is not installed.

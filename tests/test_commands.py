@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from search import cluster, run, train
+from search import cluster, data, run, train
 from search.folder import claim
 from search.space import Space
 from trainables.errors import InputError
@@ -49,6 +49,11 @@ def command(monkeypatch, capsys, tmp_path, no_data):
         ("--model ngcf --space missing.yaml", "cannot read missing.yaml"),
         ("--model ngcf --time soon", "such as 90s"),
         ("--model ngcf --trials 0", "--trials"),
+        ("--model ngcf --data sample --ratios 80/20", "three numbers"),
+        ("--model ngcf --data sample --split weekly", "'leave-one-out'"),
+        ("--model ngcf --data sample --split time", "has no times"),
+        ("--model gcn --data sample --split user", "at random or by time"),
+        ("--model ngcf --data sample --k-core 500", "too little data"),
         ("--model ngcf --seed -1", "--seed"),
         ("--model ngcf --cpus-per-trial 9999", "asks for 9999 cores"),
     ],
@@ -96,6 +101,26 @@ def test_space_replaces_ranges_and_set_fixes(tmp_path):
     assert space.starts[0] == NGCFParams(lr=1e-3, layers=2, l2=0, dropout=0.25).model_dump()
 
 
+@pytest.mark.parametrize("module", [run, train])
+def test_a_model_that_cannot_fit_is_refused_with_the_estimate(module, command, monkeypatch):
+    monkeypatch.setattr("trainables.memory.total_memory", lambda: 2 * 10**9)
+    code, _, err = command(module, "--model ngcf --data sample --set embedding_dim=4096 layers=32")
+    assert code == 2
+    assert "needs about 4.7 GB, and there are 2.0" in err
+
+
+def test_data_shows_what_it_understood(command, tmp_path):
+    (tmp_path / "likes.csv").write_text("Movie;User;Stars\na;1;5\na;1;4\nb;1;2\nb;2;5\n")
+    code, out, _ = command(data, "likes.csv --min-rating 4")
+    assert code == 0
+    for words in ("user = 'User'", "1 rated below 4, 1 repeated", "50.000%", "too little data"):
+        assert words in out
+    facts = json.loads(command(data, "likes.csv --json")[1])
+    assert (facts["users"], facts["items"], facts["interactions"]) == (2, 2, 3)
+    facts = json.loads(command(data, "likes.csv --task link --json")[1])
+    assert (facts["nodes"], facts["edges"]) == (4, 3)
+
+
 def test_a_folder_of_other_files_is_left_alone(command, tmp_path):
     (tmp_path / "best.yaml").write_text("mine")
     code, _, err = command(run, "--model ngcf --data sample --out .")
@@ -112,7 +137,7 @@ def test_train_prints_one_json_object(command):
     code, out, _ = command(train, "--model gcn --data sample --set epochs=5 lr=0.02 --json")
     result = json.loads(out)
     assert (code, result["epochs"], result["params"]["lr"]) == (0, 5, 0.02)
-    assert result["valid"].keys() == result["test"].keys() == {"auc"}
+    assert result["valid"].keys() == result["test"].keys() == {"auc", "ap", "hits@20", "mrr"}
     assert result["train_seconds"] > 0
 
 
@@ -145,6 +170,7 @@ def test_help_lists_a_models_parameters(command):
     ("line", "absent"),
     [
         ("search.run --help", "torch"),
+        ("search.data sample", "torch"),
         ("search.train --model gcn --data sample --set epochs=1", "ray"),
     ],
 )

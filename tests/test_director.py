@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from threading import Event
 
 import pytest
@@ -14,7 +15,7 @@ from search.messages import Progress
 from search.plan import Plan
 from search.space import Space
 from search.study import Study
-from trainables.data.load import Source
+from trainables.data.source import Source
 from trainables.models.lightgcn import LightGCNParams
 from trainables.trainer import Validation
 
@@ -134,9 +135,10 @@ def test_time_is_kept_back_for_the_refit(open_search):
 
 
 def test_small_trials_share_a_gpu(open_search):
-    nodes = [{"CPU": 16, "GPU": 2}]
-    for settings, count in (({}, 8), ({"embedding_dim": [64, 4096]}, 2)):
-        assert Machines().slot(nodes, small=open_search(settings).plan.small).count(nodes) == count
+    nodes, plan = [{"CPU": 16, "GPU": 2}], open_search().plan
+    crowd = replace(plan.dataset, training=replace(plan.dataset.training, users=10**5))
+    for one, count in ((plan, 8), (replace(plan, dataset=crowd), 2)):
+        assert Machines().slot(nodes, small=one.small).count(nodes) == count
 
 
 def test_reasons_to_stop(open_search, tmp_path):

@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
-from torch_geometric.metrics import LinkPredNDCG, LinkPredRecall
+from sklearn.metrics import average_precision_score, roc_auc_score
+from torch_geometric import metrics as pyg
 
 from tests.helpers import as_set, make_trainer, random_pairs, to_dense
 from trainables import ranking
 from trainables.data.parts import no_pairs
 from trainables.errors import InputError
-from trainables.metrics import Metric, auc
+from trainables.metrics import Metric
 from trainables.ranking import Ranker, RankingEvaluator
 
 CPU = torch.device("cpu")
@@ -40,7 +40,7 @@ def test_lists_are_those_of_a_plain_topk(items, k, tile, device, monkeypatch):
 
 
 @pytest.mark.parametrize("k", [1, 5, 20])
-def test_recall_and_ndcg_are_pygs(k, device):
+def test_ranking_metrics_are_pygs(k, device):
     users, items = vectors(80, 60)
     pairs = random_pairs(80, 60, 1500)
     seen, held = pairs[::2], pairs[1::2]
@@ -49,8 +49,19 @@ def test_recall_and_ndcg_are_pygs(k, device):
         seen, held, (80, 60), Metric.parse("recommend", f"ndcg@{k}"), device
     )
     scores = evaluate(users.to(device), items.to(device))
-    for name, oracle in (("recall", LinkPredRecall(k)), ("ndcg", LinkPredNDCG(k))):
-        oracle.update(plain_top(users, items, seen, k), torch.tensor(held.T).long())
+    oracles = {
+        "recall": pyg.LinkPredRecall(k),
+        "ndcg": pyg.LinkPredNDCG(k),
+        "precision": pyg.LinkPredPrecision(k),
+        "hit": pyg.LinkPredHitRatio(k),
+        "map": pyg.LinkPredMAP(k),
+        "mrr": pyg.LinkPredMRR(k),
+    }
+    lists = plain_top(users, items, seen, k)
+    assert scores.pop(f"coverage@{k}") == len(lists[np.unique(held[:, 0])].unique()) / 60
+    assert len(scores) == len(oracles)
+    for name, oracle in oracles.items():
+        oracle.update(lists, torch.tensor(held.T).long())
         assert scores[f"{name}@{k}"] == pytest.approx(oracle.compute().item(), abs=1e-6)
 
 
@@ -97,16 +108,26 @@ def test_link_test_propagates_over_train_and_validation(samples):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_auc_is_scikit_learns_with_ties_and_huge_scores(seed):
+def test_link_metrics_with_ties_and_huge_scores(seed):
     rng = np.random.default_rng(seed)
     positive, negative = rng.integers(95, 110, 50), rng.integers(90, 105, 70)
-    expected = roc_auc_score([1] * 50 + [0] * 70, [*positive, *negative])
-    found = auc(torch.tensor(positive).float(), torch.tensor(negative).float())
-    assert found.item() == pytest.approx(expected)
+    labelled = [1] * 50 + [0] * 70, [*positive, *negative]
+    ranks = [1 + (negative > score).sum() + (negative == score).sum() / 2 for score in positive]
+    expected = {
+        "auc": roc_auc_score(*labelled),
+        "ap": average_precision_score(*labelled),
+        "hits@10": (positive > np.sort(negative)[-10]).mean(),
+        "mrr": np.mean(1 / np.array(ranks)),
+    }
+    scores = [torch.tensor(np.sort(part)).float() for part in (positive, negative)]
+    formulas = Metric.parse("link", "hits@10").formulas()
+    found = {name: formula(*scores, 10).mean().item() for name, formula in formulas.items()}
+    assert found == pytest.approx(expected)
 
 
 def test_metric_names():
     assert Metric.parse("recommend", "NDCG@05").name == "ndcg@5"
+    assert Metric.parse("recommend", "hit_rate@5").name == "hit@5"
     for text in ("recall", "recall@0", "recall@x", "recall@²", "auc", ""):
         with pytest.raises(InputError):
             Metric.parse("recommend", text)

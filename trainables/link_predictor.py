@@ -60,8 +60,11 @@ class LinkPredictor(Model):
 
         def evaluate() -> Scores:
             vectors = self.vectors()
-            positive, negative = (pair_scores([vectors], *pairs) for pairs in parts)
-            return {name: f(positive, negative).item() for name, f in metric.formulas().items()}
+            positive, negative = (pair_scores([vectors], *pairs).sort().values for pairs in parts)
+            return {
+                name: f(positive, negative, metric.k).mean().item()
+                for name, f in metric.formulas().items()
+            }
 
         return evaluate
 

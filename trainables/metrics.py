@@ -11,35 +11,92 @@ from trainables.errors import InputError, unknown
 
 MAX_K = 10_000
 
+# Ranking metrics give a value a user, from the 0/1 `hits` down their list of k items and the number
+# of items `held` out for them.
 
-def recall(hits: Tensor, held: Tensor) -> Tensor:
-    """Per user, from 0/1 `hits` down their list and the number of items `held` out for them."""
+
+def recall(hits: Tensor, held: Tensor, k: int) -> Tensor:
     return hits.sum(1) / held
 
 
-def ndcg(hits: Tensor, held: Tensor) -> Tensor:
-    k = hits.shape[1]
-    discount = 1 / torch.arange(2, k + 2, dtype=hits.dtype, device=hits.device).log2()
+def precision(hits: Tensor, held: Tensor, k: int) -> Tensor:
+    return hits.mean(1)
+
+
+def hit_rate(hits: Tensor, held: Tensor, k: int) -> Tensor:
+    return hits.amax(1)
+
+
+def ndcg(hits: Tensor, held: Tensor, k: int) -> Tensor:
+    discount = 1 / (_ranks(hits) + 1).log2()
     return hits @ discount / discount.cumsum(0)[held.clamp(max=k) - 1]
 
 
-def auc(positive: Tensor, negative: Tensor) -> Tensor:
-    """The chance that an edge outscores a non-edge, a tie counting half. Takes raw scores."""
-    ordered = negative.sort().values
-    wins = torch.searchsorted(ordered, positive) + torch.searchsorted(ordered, positive, right=True)
-    return wins.double().mean() / (2 * len(negative))
+def mean_precision(hits: Tensor, held: Tensor, k: int) -> Tensor:
+    return (hits * hits.cumsum(1) / _ranks(hits)).sum(1) / held.clamp(max=k)
 
 
-FORMULAS: dict[Task, dict[str, Callable[[Tensor, Tensor], Tensor]]] = {
-    "recommend": {"recall@k": recall, "ndcg@k": ndcg},
-    "link": {"auc": auc},
+def reciprocal_rank(hits: Tensor, held: Tensor, k: int) -> Tensor:
+    return (hits / _ranks(hits)).amax(1)
+
+
+def _ranks(hits: Tensor) -> Tensor:
+    return torch.arange(1, hits.shape[1] + 1, dtype=hits.dtype, device=hits.device)
+
+
+# Link metrics give a value an edge, from the raw scores of edges and of non-edges, both ascending.
+
+
+def auc(positive: Tensor, negative: Tensor, k: int) -> Tensor:
+    """The share of non-edges that an edge outscores, a tie counting half."""
+    return 1 - _above(positive, negative) / len(negative)
+
+
+def average_precision(positive: Tensor, negative: Tensor, k: int) -> Tensor:
+    found = _at_least(positive, positive)
+    return found / (found + _at_least(positive, negative))
+
+
+def hits(positive: Tensor, negative: Tensor, k: int) -> Tensor:
+    """Whether an edge outscores the k-th best non-edge, as in the Open Graph Benchmark."""
+    return (_at_least(positive, negative) < k).double()
+
+
+def link_reciprocal_rank(positive: Tensor, negative: Tensor, k: int) -> Tensor:
+    return 1 / (1 + _above(positive, negative))
+
+
+def _at_least(scores: Tensor, others: Tensor) -> Tensor:
+    return (len(others) - torch.searchsorted(others, scores)).double()
+
+
+def _above(scores: Tensor, others: Tensor) -> Tensor:
+    strictly = len(others) - torch.searchsorted(others, scores, right=True)
+    return (strictly + _at_least(scores, others)) / 2
+
+
+Formula = Callable[[Tensor, Tensor, int], Tensor]
+FORMULAS: dict[Task, dict[str, Formula]] = {
+    "recommend": {
+        "recall@k": recall,
+        "ndcg@k": ndcg,
+        "precision@k": precision,
+        "hit@k": hit_rate,
+        "map@k": mean_precision,
+        "mrr@k": reciprocal_rank,
+    },
+    "link": {"auc": auc, "ap": average_precision, "hits@k": hits, "mrr": link_reciprocal_rank},
 }
 DEFAULTS: dict[Task, str] = {"recommend": "recall@20", "link": "auc"}
+_OTHER_NAMES: dict[Task, dict[str, str]] = {
+    "recommend": dict.fromkeys(["hr", "hits", "hitrate", "hit_rate", "hit-rate"], "hit"),
+    "link": {"hit": "hits", "average_precision": "ap"},
+}
 
 
 @dataclass(frozen=True)
 class Metric:
-    """The objective. The task's other metrics are reported beside it, at the same k."""
+    """The objective. The task's other metrics are reported beside it, at the same k or at 20."""
 
     task: Task
     name: str
@@ -49,6 +106,7 @@ class Metric:
     def parse(cls, task: Task, text: str | None = None) -> "Metric":
         text = DEFAULTS[task] if text is None else text
         family, at, k = text.strip().lower().partition("@")
+        family = _OTHER_NAMES[task].get(family, family)
         if at and not (k.isdecimal() and len(k) < 10 and 1 <= int(k) <= MAX_K):
             raise InputError(f"in metric {text!r}, k must be a whole number from 1 to {MAX_K:,}")
         metric = cls(task, f"{family}@{int(k)}" if at else family, int(k) if at else 20)
@@ -56,5 +114,5 @@ class Metric:
             raise unknown("metric", text, metric.formulas())
         return metric
 
-    def formulas(self) -> dict[str, Callable[[Tensor, Tensor], Tensor]]:
+    def formulas(self) -> dict[str, Formula]:
         return {name.replace("@k", f"@{self.k}"): f for name, f in FORMULAS[self.task].items()}

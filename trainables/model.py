@@ -37,6 +37,16 @@ class Model(nn.Module, ABC):
         self.params, self.data, self.rng = params, data, rng
         self.device = rng.device
 
+    @classmethod
+    def memory(cls, params: Any, data: Any) -> int:
+        """About how many bytes a training takes: the process, the pairs, and the dense arrays."""
+        return 4 * 10**8 + 120 * len(data.train) + 4 * cls.dense_values(params, data)
+
+    @classmethod
+    @abstractmethod
+    def dense_values(cls, params: Any, data: Any) -> int:
+        """How many numbers the weights, their copies and a step's arrays hold at the peak."""
+
     @abstractmethod
     def batches(self) -> Iterator[Tensor]:
         """One epoch of samples."""

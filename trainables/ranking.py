@@ -127,7 +127,10 @@ class RankingEvaluator:
         lists = self.ranker.top(user_vectors, item_vectors)
         keys = self.ranker.users[:, None] * self.items + lists
         hits = ((self.keys[torch.searchsorted(self.keys, keys)] == keys) & (lists >= 0)).double()
-        return {
-            name: formula(hits, self.held).sum().item() / self.population
+        k = self.ranker.k
+        scores = {
+            name: formula(hits, self.held, k).sum().item() / self.population
             for name, formula in self.formulas.items()
         }
+        shown = (lists + 1).flatten().bincount()[1:].count_nonzero().item()
+        return scores | {f"coverage@{k}": shown / self.items}

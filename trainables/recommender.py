@@ -38,6 +38,8 @@ class Recommender(Model):
     steps_between_validations = 16
     # The share of nodes in a batch below which computing their rows alone is the faster way.
     few_rows = 0.25
+    # Arrays the size of the embedding table that each layer keeps for the backward pass.
+    tables_per_layer = 0
 
     params: RecommenderParams
     data: Interactions
@@ -50,6 +52,11 @@ class Recommender(Model):
         self.sampler = TripleSampler(data.train, data.users, data.items, rng)
         self.steps_per_epoch = -(-len(data.train) // params.batch_size)
         self.embedding = nn.Parameter(torch.empty(nodes, params.embedding_dim, device=self.device))
+
+    @classmethod
+    def dense_values(cls, params: RecommenderParams, data: Interactions) -> int:
+        tables = 14 + cls.tables_per_layer * params.layers
+        return (data.users + data.items) * params.embedding_dim * tables
 
     @abstractmethod
     def blocks(self, rows: Tensor | None) -> list[Tensor]:

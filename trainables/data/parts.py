@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, Self, SupportsInt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,6 +64,24 @@ class Network(TrainingData):
     features: csr_array
 
 
+@dataclass
+class Survey:
+    """What reading understood, filled in on the way."""
+
+    # For each file: its form, and the columns chosen.
+    files: list[str] = field(default_factory=list)
+    rows: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)
+    # Over all three parts.
+    totals: dict[str, int] = field(default_factory=dict)
+    # Those that are held out and have no training pair.
+    cold: dict[str, int] = field(default_factory=dict)
+
+    def drop(self, reason: str, count: SupportsInt) -> None:
+        if int(count):
+            self.dropped[reason] = self.dropped.get(reason, 0) + int(count)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     """Test pairs may number users and items beyond those that `training` and `ids` know."""
@@ -73,8 +91,7 @@ class Dataset:
     ids: dict[str, list[str]]
     # Validation was taken out of a given train file, so the winner is refitted by default.
     carved: bool = False
-    # What was dropped or merged on the way, in words.
-    notes: tuple[str, ...] = ()
+    survey: Survey
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,133 +1,69 @@
-"""Train, validation and test parts from pairs of ids."""
-
-from collections.abc import Sequence
+"""Which part each pair goes to: 0 for train, 1 for validation, 2 for test."""
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
-from trainables.data.parts import (
-    Dataset,
-    HeldOut,
-    Interactions,
-    Network,
-    Pairs,
-    distinct,
-    keys_of,
-)
-from trainables.errors import InputError
+from trainables.data.parts import Pairs
+from trainables.data.source import Source
 
-HELD_OUT_SHARE = 0.1
-MIN_PAIRS = 10
+Parts = NDArray[np.int8]
 
 
-def split_interactions(table: pd.DataFrame, seed: int) -> Dataset:
-    """A random 80/10/10 split of a table of `user` and `item` ids."""
-    (pairs,), ids, notes = _number([table])
-    train, valid, test = _deal(pairs, 2, np.random.default_rng(seed))
-    return _interactions(train, valid, test, ids, notes, carved=False)
+def deal(pairs: Pairs, times: NDArray[np.float64] | None, source: Source) -> Parts:
+    """`pairs` are distinct and sorted, so the order of a file's rows decides nothing."""
+    rng = np.random.default_rng(source.split_seed)
+    _, valid_share, test_share = source.ratios
+    if source.split in ("random", "time"):
+        valid, test = (int(len(pairs) * share + 1e-6) for share in (valid_share, test_share))
+        in_order = np.repeat(np.arange(3, dtype=np.int8), [len(pairs) - valid - test, valid, test])
+        if source.split == "random":
+            return rng.permutation(in_order)
+        parts = np.empty(len(pairs), np.int8)
+        parts[_chronological(len(pairs), times, rng)] = in_order
+        return parts
 
-
-def given_interactions(
-    train: pd.DataFrame, valid: pd.DataFrame | None, test: pd.DataFrame, seed: int
-) -> Dataset:
-    """A ready split. Without a validation part, one is carved from train."""
-    parts, ids, notes = _number([train, test] if valid is None else [train, valid, test])
-    for index in range(1, len(parts)):
-        repeated = np.isin(keys_of(parts[index]), keys_of(np.concatenate(parts[:index])))
-        if repeated.any():
-            name = "test" if index == len(parts) - 1 else "validation"
-            notes.append(f"{repeated.sum():,} {name} pairs dropped: an earlier part has them too")
-            parts[index] = parts[index][~repeated]
-    if valid is None:
-        parts[:1] = _deal(parts[0], 1, np.random.default_rng(seed))
-        notes.append("no validation file: a tenth of train is held out for it")
-    return _interactions(parts[0], parts[1], parts[2], ids, notes, carved=valid is None)
-
-
-def split_network(
-    edges: NDArray[np.integer], features: csr_array, ids: list[str], seed: int
-) -> Dataset:
-    """A random 80/10/10 split of undirected edges, with one fixed non-edge per held-out edge."""
-    rng = np.random.default_rng(seed)
-    pairs = distinct(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1))
-    train, valid, test = _deal(pairs, 2, rng)
-    negatives = _non_edges(pairs, len(ids), len(valid) + len(test), rng)
-    training = Network(
-        nodes=len(ids),
-        features=features.astype(np.float32).sorted_indices(),
-        train=train,
-        valid=HeldOut(valid, distinct(negatives[: len(valid)])),
-    )
-    held = HeldOut(test, distinct(negatives[len(valid) :]))
-    return Dataset(training=training, test=held, ids={"nodes": ids})
-
-
-def _number(tables: Sequence[pd.DataFrame]) -> tuple[list[Pairs], list[pd.Index], list[str]]:
-    """Number the ids in sorted order, so that the order of the rows decides nothing."""
-    whole = pd.concat(tables, ignore_index=True)
-    codes, ids = zip(*(whole[side].factorize(sort=True) for side in ("user", "item")), strict=True)
-    cuts = np.cumsum([len(table) for table in tables])[:-1]
-    parts = [distinct(part) for part in np.split(np.stack(codes, axis=1), cuts)]
-    repeats = len(whole) - sum(map(len, parts))
-    return parts, list(ids), [f"{repeats:,} repeated pairs merged"] if repeats else []
-
-
-def _deal(pairs: Pairs, held_parts: int, rng: np.random.Generator) -> list[Pairs]:
-    if len(pairs) < MIN_PAIRS:
-        raise InputError(
-            f"too little data to split: {len(pairs)} distinct pairs, where {MIN_PAIRS} is the least"
+    order = _chronological(len(pairs), times, rng)
+    order = order[np.argsort(pairs[order, 0], kind="stable")]
+    user, degree = pairs[:, 0], np.bincount(pairs[:, 0])
+    if source.split == "leave-one-out":
+        tests = (degree >= 3).astype(int)
+        held = 2 * tests
+    else:
+        # Rounded at random, so that small users are held out at the same rate as large ones.
+        luck = rng.random(len(degree))
+        held = np.minimum((degree * (valid_share + test_share) + luck).astype(int), degree - 1)
+        tests = (held * test_share / (valid_share + test_share) + rng.random(len(degree))).astype(
+            int
         )
-    size = int(len(pairs) * HELD_OUT_SHARE)
-    sizes = [len(pairs) - held_parts * size, *[size] * held_parts]
-    part = rng.permutation(np.repeat(np.arange(len(sizes), dtype=np.int8), sizes))
-    return [pairs[part == index] for index in range(len(sizes))]
+    from_end = degree.cumsum()[user] - np.arange(len(pairs))
+    parts = np.empty(len(pairs), np.int8)
+    parts[order] = (from_end <= held[user]).astype(np.int8) + (from_end <= tests[user])
+    return parts
 
 
-def _interactions(
-    train: Pairs, valid: Pairs, test: Pairs, ids: list[pd.Index], notes: list[str], *, carved: bool
-) -> Dataset:
-    """Move the ids that only test has to the end, so that test cannot shape a trial."""
-    known_ids = []
-    for side, side_ids in enumerate(ids):
-        known = np.zeros(len(side_ids), bool)
-        known[train[:, side]] = known[valid[:, side]] = True
-        number = np.where(known, known.cumsum(), known.sum() + (~known).cumsum()) - 1
-        for part in (train, valid, test):
-            part[:, side] = number[part[:, side]]
-        known_ids.append(side_ids[known].tolist())
-    users, items = map(len, known_ids)
-
-    for name, part in (("validation", valid), ("test", test)):
-        if not len(part):
-            raise InputError(f"the {name} part has no pairs of its own")
-    degrees = np.bincount(train[:, 0], minlength=users)
-    if not ((degrees > 0) & (degrees < items)).any():
-        raise InputError("too little data to learn from: every user has every item")
-    if not degrees[valid[:, 0]].any():
-        raise InputError("too little data to tune on: no validation user has a training pair")
-    if cold := ((test[:, 0] >= users) | (test[:, 1] >= items)).sum():
-        notes.append(f"{cold:,} test pairs have a user or item seen nowhere else: they are misses")
-    return Dataset(
-        training=Interactions(users=users, items=items, train=train, valid=HeldOut(valid)),
-        test=HeldOut(distinct(test)),
-        ids=dict(zip(("users", "items"), known_ids, strict=True)),
-        carved=carved,
-        notes=tuple(notes),
-    )
+def carve(count: int, source: Source) -> Parts:
+    """Validation out of a given train file."""
+    valid = int(count * source.ratios[1] + 1e-6)
+    in_order = np.repeat(np.arange(2, dtype=np.int8), [count - valid, valid])
+    return np.random.default_rng(source.split_seed).permutation(in_order)
 
 
-def _non_edges(edges: Pairs, nodes: int, count: int, rng: np.random.Generator) -> NDArray[np.int64]:
-    """Distinct unordered pairs outside `edges`, in random order."""
+def non_edges(edges: Pairs, nodes: int, count: int, seed: int) -> NDArray[np.int64]:
+    """Up to `count` distinct unordered pairs outside the sorted `edges`, in random order."""
     node = np.arange(nodes, dtype=np.int64)
     # Cells of the upper triangle are numbered row by row.
     row_start = node * (2 * nodes - node - 1) // 2
     taken = row_start[edges[:, 0]] + edges[:, 1] - edges[:, 0] - 1
     free = nodes * (nodes - 1) // 2 - len(edges)
-    if free < count:
-        raise InputError(f"the graph is too dense: {count} non-edges are needed, and it has {free}")
-    nth = rng.choice(free, count, replace=False)
+    nth = np.random.default_rng([seed, 1]).choice(free, min(count, free), replace=False)
     cell = nth + np.searchsorted(taken - np.arange(len(taken)), nth, side="right")
     row = np.searchsorted(row_start, cell, side="right") - 1
     return np.stack([row, cell - row_start[row] + row + 1], axis=1)
+
+
+def _chronological(
+    count: int, times: NDArray[np.float64] | None, rng: np.random.Generator
+) -> NDArray[np.int64]:
+    """An order by time, with ties, or everything if there are no times, in random order."""
+    order = rng.permutation(count)
+    return order if times is None else order[np.argsort(times[order], kind="stable")]

@@ -1,93 +1,86 @@
-"""Ratings tables and "user, then items" lists, as `user` and `item` columns of text."""
+"""From a file to the pairs of ids that count, with an account of the rows that do not."""
 
-import csv
-import io
-import re
-from itertools import islice
+from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from trainables.data.cells import read_cells
+from trainables.data.columns import EDGES, INTERACTIONS, Table, assign, find_table, names_in_flag
+from trainables.data.opening import File
+from trainables.data.parts import Survey, Task
+from trainables.data.source import Source
+from trainables.data.values import BLANKS, as_numbers, read_numbers, read_times
 from trainables.errors import InputError
 
-_COLUMN_NAMES = {
-    "user": {"user", "userid", "uid", "customer", "customerid"},
-    "item": {"item", "itemid", "iid", "movie", "movieid", "product", "productid"},
-    "rating": {"rating", "score", "stars", "label"},
-}
+
+@dataclass
+class Events:
+    """Rows of (user, item) or (node, node) ids, with their times if the split needs them."""
+
+    left: pd.Series
+    right: pd.Series
+    times: NDArray[np.float64] | None = None
+    lists: bool = False
 
 
-def decode(content: bytes, name: str) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+def read_events(
+    file: File, source: Source, task: Task, survey: Survey, *, lists: bool | None = None
+) -> Events:
+    roles = EDGES if task == "link" else INTERACTIONS
+    if source.layout:
+        lists = source.layout == "lists"
+    cells = read_cells(file, source, lists=lists)
+    table = find_table(cells, roles, source.header, names_in_flag(source))
+    first, second, *_ = roles
+    chosen = {first: 0, second: 1} if cells.lists else assign(table, roles, source)
+    meaning = ", ".join(f"{role} = {table.label(column)}" for role, column in chosen.items())
+    skipped = f"; {table.titles} lines above the table skipped" if table.titles else ""
+    survey.files.append(
+        f"{cells.name}: {cells.form}" + ("" if cells.lists else f"; {meaning}{skipped}")
+    )
+    survey.rows += len(table.rows)
+
+    for role in (first, second):
+        ids = table.rows[chosen[role]]
+        if len(blank := ids.index[ids == ""]):
+            raise cells.error(
+                blank[0], f"the {role} is missing; mend that line, or check --columns"
+            )
+        if len(broken := ids.index[ids.str.contains("\n", regex=False)]):
+            raise cells.error(
+                broken[0], f"the {role} runs over several lines; is a quote left open?"
+            )
+    keep = _positive(table, chosen.get("rating"), source.min_rating, survey)
+    rows = table.rows[[chosen[role] for role in chosen if role != "rating"]]
+    rows = rows if keep is None else rows[keep]
+    left, right = (rows[chosen[role]].rename(cells.name) for role in (first, second))
+    events = Events(left, right, lists=cells.lists)
+    if source.split in ("time", "leave-one-out") and "time" in chosen:
+        events.times = read_times(rows[chosen["time"]], cells, source.date_order)
+    elif source.split == "time":
+        raise InputError(f"{cells.name} has no time column to split by; name one with --columns")
+    return events
 
 
-def read_table(text: str, name: str, min_rating: float | None) -> tuple[pd.DataFrame, list[str]]:
-    """The interactions in a table, and notes on the rows left out."""
-    sample = "".join(islice((line for line in io.StringIO(text, None) if line.strip()), 50))
-    try:
-        separator = csv.Sniffer().sniff(sample, delimiters=",\t; ").delimiter
-        rows = pd.read_csv(
-            io.StringIO(text), sep=separator, header=None, dtype=str, na_filter=False
-        )
-    except (csv.Error, ValueError) as error:
-        raise InputError(f"{name} is not a table of users and items: {error}".strip()) from None
-    rows = rows.apply(lambda column: column.str.strip())
-    table = _name_columns(rows[(rows != "").any(axis=1)], name)
-    if len(blank := table.index[(table.user == "") | (table.item == "")]):
-        raise InputError(f"{name}, row {blank[0] + 1}: the user or the item is missing")
-    return _keep_positive(table, name, min_rating)
-
-
-def looks_like_lists(text: str) -> bool:
-    """Whether each line is one user and then their items, rather than one pair."""
-    lines = [line.split() for line in islice(io.StringIO(text, None), 10_000) if line.strip()]
-    once_each = len({line[0] for line in lines}) == len(lines)
-    return once_each and any(len(line) > 2 for line in lines) and not re.search("[,;]", text)
-
-
-def read_lists(text: str) -> pd.DataFrame:
-    lines = [line.split() for line in text.splitlines()]
-    users = [line[0] for line in lines for _ in line[1:]]
-    items = [item for line in lines for item in line[1:]]
-    return pd.DataFrame({"user": users, "item": items}, dtype=str)
-
-
-def _name_columns(rows: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Find the columns by the header's names; without a header they are user, item, rating."""
-    if rows.empty or rows.shape[1] < 2:
-        raise InputError(f"{name} needs a user column and an item column")
-    first = [re.sub(r"[\W_]", "", cell).lower() for cell in rows.iloc[0]]
-    found = {
-        role: next(index for index, cell in enumerate(first) if cell in names)
-        for role, names in _COLUMN_NAMES.items()
-        if names.intersection(first)
-    }
-    if {"user", "item"} <= found.keys():
-        return rows.iloc[1:, list(found.values())].set_axis(list(found), axis=1)
-    numeric = rows.head(50).apply(pd.to_numeric, errors="coerce").notna()
-    if found or (len(rows) > 1 and (~numeric.iloc[0] & numeric.iloc[1:].all()).any()):
-        header = ", ".join(rows.iloc[0])
-        raise InputError(f"{name}: the header ({header}) needs columns named user and item")
-    return rows.iloc[:, :3].set_axis(list(_COLUMN_NAMES)[: rows.shape[1]], axis=1)
-
-
-def _keep_positive(
-    table: pd.DataFrame, name: str, min_rating: float | None
-) -> tuple[pd.DataFrame, list[str]]:
-    pairs = table[["user", "item"]]
+def _positive(
+    table: Table, column: int | None, min_rating: float | None, survey: Survey
+) -> NDArray[np.bool_] | None:
+    """Which rows are interactions; None if all are."""
+    if column is None:
+        if min_rating is not None:
+            problem = f"{table.cells.name} has no rating column for --min-rating to act on"
+            raise InputError(f"{problem}; name one with --columns")
+        return None
+    text = table.rows[column]
     if min_rating is None:
-        labels = pd.Series(table.rating.unique() if "rating" in table else [], dtype=str)
-        if not (len(labels) and pd.to_numeric(labels, errors="coerce").isin([0, 1]).all()):
-            return pairs, []
-        min_rating = 1  # in a column of 0/1 labels, a 0 is no interaction
-    if "rating" not in table:
-        raise InputError(f"{name} has no rating column for --min-rating to act on")
-    rating = pd.to_numeric(table.rating, errors="coerce")
-    if len(bad := table.rating[rating.isna()]):
-        raise InputError(f"{name}, row {bad.index[0] + 1}: rating {bad.iloc[0]!r} is not a number")
-    low = rating < min_rating
-    notes = [f"{low.sum():,} rows of {name} dropped: rated below {min_rating:g}"]
-    return pairs[~low], notes if low.any() else []
+        seen = pd.Series(text.unique())
+        if not as_numbers(seen[~seen.str.lower().isin(BLANKS)]).isin([-1, 0, 1]).all():
+            return None
+    ratings = read_numbers(text, table.cells, "rating", "mend that line, or check --columns")
+    keep = ratings > 0 if min_rating is None else ratings >= min_rating
+    reason = "labelled 0" if min_rating is None else f"rated below {min_rating:g}"
+    survey.drop("with no rating", np.isnan(ratings).sum())
+    survey.drop(reason, (~keep & ~np.isnan(ratings)).sum())
+    return keep

@@ -60,6 +60,11 @@ class GCN(LinkPredictor):
         )
         self.biases = nn.ParameterList(torch.zeros(n, device=self.device) for n in widths[1:])
 
+    @classmethod
+    def dense_values(cls, params: GCNParams, data: Network) -> int:
+        rows = 7 * data.features.shape[1] + (2 + 4 * params.layers) * data.nodes
+        return int(2 * params.embedding_dim * rows + 8 * data.features.nnz)
+
     def forward(self) -> Tensor:
         graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
         rate = self.rate(self.params.dropout)

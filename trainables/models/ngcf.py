@@ -58,6 +58,7 @@ class NGCF(Recommender):
 
     Params = NGCFParams
     few_rows = 0.7
+    tables_per_layer = 6
 
     def __init__(self, params: NGCFParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)

@@ -1,0 +1,38 @@
+"""Show what would be read from a file, folder or named data set, and how it would be split."""
+
+import argparse
+import json
+import sys
+
+from search.cli import DATA_HELP, Parser
+from search.data_flags import add_data_flags, source_from
+from trainables.errors import InputError
+
+
+def main() -> int:
+    parser = Parser("search.data", __doc__)
+    parser.add_argument("data", nargs="?", metavar="NAME|FILE|FOLDER", help=DATA_HELP)
+    parser.add_argument("--task", choices=["recommend", "link"], help="link reads it as a graph")
+    add_data_flags(parser)
+    return parser.run(_show)
+
+
+def _show(args: argparse.Namespace) -> int:
+    if args.data is None:
+        raise InputError(f"name the data: {DATA_HELP}")
+
+    from search.survey import long_form, survey
+    from trainables.data.load import load
+    from trainables.data.named import PUBLIC
+
+    source = source_from(args, args.data)
+    public = PUBLIC.get(source.location)
+    dataset = load(
+        source, args.task or (public.task if public else "link" if source.features else "recommend")
+    )
+    print(json.dumps(survey(source, dataset)) if args.json else long_form(source, dataset))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

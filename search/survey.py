@@ -1,0 +1,60 @@
+"""What was read, in words and as JSON."""
+
+from typing import Any
+
+from trainables.data.building import why_untunable
+from trainables.data.parts import Dataset
+from trainables.data.source import Source
+
+
+def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
+    found, data = dataset.survey, dataset.training
+    totals = found.totals
+    if "nodes" in totals:
+        kept, possible = totals["edges"], totals["nodes"] * (totals["nodes"] - 1) // 2
+    else:
+        kept, possible = totals["interactions"], totals["users"] * totals["items"]
+    parts = {"train": data.train, "valid": data.valid.pairs, "test": dataset.test.pairs}
+    return {
+        "name": source.name,
+        "synthetic": source.synthetic,
+        **totals,
+        "density": kept / max(possible, 1),
+        "files": found.files,
+        "rows": found.rows,
+        "dropped": found.dropped,
+        "split": {name: len(pairs) for name, pairs in parts.items()},
+        "carved": dataset.carved,
+        "cold": found.cold,
+        "fingerprint": dataset.fingerprint,
+        "problem": why_untunable(dataset),
+    }
+
+
+def short_form(source: Source, dataset: Dataset) -> str:
+    facts = survey(source, dataset)
+    kind = " (synthetic: generated, not real data)" if source.synthetic else ""
+    carved = " (valid is carved from the train file)" if dataset.carved else ""
+    lines = [f"Data: {source.name}{kind}: {_counts(dataset.survey.totals)}", *facts["files"]]
+    if facts["dropped"]:
+        lines.append(f"of {facts['rows']:,} rows, left out: {_counts(facts['dropped'])}")
+    lines.append(f"split: {_counts(facts['split'])}{carved}")
+    return "\n  ".join(lines)
+
+
+def long_form(source: Source, dataset: Dataset) -> str:
+    facts = survey(source, dataset)
+    lines = [
+        short_form(source, dataset),
+        f"rows: {facts['rows']:,} read, {sum(facts['split'].values()):,} kept",
+        f"density: {facts['density']:.3%}",
+        f"cold (held out, with no training pair): {_counts(facts['cold'])}",
+        f"fingerprint: {facts['fingerprint']}",
+    ]
+    if facts["problem"]:
+        lines.append(f"cannot be searched: {facts['problem']}")
+    return "\n  ".join(lines)
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
