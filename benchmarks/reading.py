@@ -11,15 +11,14 @@ import pyarrow.csv
 from benchmarks.inputs import GENERATED, generate
 from benchmarks.race import ROOT, Bench
 
-# The kernel's own high-water mark: `getrusage` would report the parent's, if that is higher.
 _TIMED = """
 import sys, time, pandas
+from benchmarks import peak_memory
 from trainables.data.load import load
 from trainables.data.source import Source
 started = time.perf_counter()
 {}
-peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
-print([time.perf_counter() - started, int(peak) * 1024])
+print([time.perf_counter() - started, peak_memory()])
 """
 _READERS = {
     "pandas": "pandas.read_csv(sys.argv[1], dtype={'userId': str, 'movieId': str})",

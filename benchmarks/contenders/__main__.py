@@ -3,12 +3,13 @@
 import importlib
 import json
 import os
-import resource
 import sys
 import time
 
 import numpy as np
 import torch
+
+from benchmarks import peak_memory
 
 name, model, file, params, device = sys.argv[1:]
 answers = os.fdopen(os.dup(1), "w")
@@ -27,5 +28,4 @@ for line in sys.stdin:
     if device == "cuda":
         torch.cuda.synchronize()
     seconds = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(json.dumps([seconds, peak]), file=answers, flush=True)
+    print(json.dumps([seconds, peak_memory()]), file=answers, flush=True)
