@@ -23,7 +23,7 @@ class Budget:
     def spent(self) -> float:
         return time.time() - self.start
 
-    def deadline(self, train_seconds: float = 0.0, validation_seconds: float = 0.0) -> float:
-        """When searching must stop if the winner costs this much to train and to score."""
-        closing = self.refit_ratio * train_seconds + validation_seconds
+    def deadline(self, train_seconds: float = 0.0, closing_seconds: float = 0.0) -> float:
+        """When to stop searching if the winner costs this much to train, and to test and export."""
+        closing = self.refit_ratio * train_seconds + closing_seconds
         return self.start + self.seconds - _EXIT_SECONDS - _MARGIN * closing

@@ -36,6 +36,7 @@ class Director:
         self.plan, self.study, self.folder, self.budget = plan, study, folder, budget
         self.interrupted, self.on_finish = interrupted, on_finish
         self.running: dict[int, Record] = {}
+        self._failed_before = study.counts()["failed"]
         self._weights: dict[int, bytes] = {}
 
     def why_not_more(self, needed_seconds: float = _SHORTEST_TRIAL_SECONDS) -> str | None:
@@ -50,7 +51,10 @@ class Director:
             return "every configuration in the space has been tried"
         if time.time() + needed_seconds > self._deadline():
             return "the time is up"
-        if not study.leader and study.counts()["failed"] >= _HOPELESS_FAILURES:
+        if (
+            not study.leader
+            and study.counts()["failed"] - self._failed_before >= _HOPELESS_FAILURES
+        ):
             return "every trial so far has failed"
         return None
 
@@ -84,7 +88,7 @@ class Director:
             self.fail(number, progress.error)
             return False
         record.curve += progress.curve
-        record.best, record.validation_seconds = progress.best, progress.validation_seconds
+        record.best, record.closing_seconds = progress.best, progress.closing_seconds
         record.validate_every = progress.validate_every
         if progress.weights:
             self._weights[number] = progress.weights
@@ -135,4 +139,4 @@ class Director:
             best = record if record.beats(best) else best
         if best is None or best.best is None:
             return self.budget.deadline()
-        return self.budget.deadline(best.best.train_seconds, best.validation_seconds)
+        return self.budget.deadline(best.best.train_seconds, best.closing_seconds)

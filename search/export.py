@@ -70,7 +70,7 @@ def write_trials(folder: Path, plan: Plan, study: Study) -> None:
     write(folder / "trials.csv", text.getvalue())
 
 
-def write_winner(folder: Path, plan: Plan, winner: Record, final: Final, refit: bool) -> None:
+def write_winner(folder: Path, plan: Plan, winner: Record, final: Final) -> None:
     """The model, then best.yaml. Until `write_summary` follows, the export is not whole."""
     assert winner.best is not None
     (folder / "summary.json").unlink(missing_ok=True)
@@ -93,7 +93,7 @@ def write_winner(folder: Path, plan: Plan, winner: Record, final: Final, refit: 
         best_epoch=winner.best.epoch,
         best_step=winner.best.step,
         validate_every=winner.validate_every,
-        refit=refit,
+        refit=final.refitted,
         seed=plan.seed,
         threads=winner.threads,
         device=winner.device,

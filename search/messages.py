@@ -28,7 +28,7 @@ class Progress:
     best: Validation | None = None
     weights: bytes | None = None
     seconds: float
-    validation_seconds: float = 0.0
+    closing_seconds: float = 0.0
     validate_every: int = 1
     device: str
     ended: str | None = None

@@ -23,7 +23,7 @@ class Record:
     # Seconds into the search at which it began, and seconds of work.
     started: float = 0.0
     seconds: float = 0.0
-    validation_seconds: float = 0.0
+    closing_seconds: float = 0.0
     validate_every: int = 1
     threads: int = 1
     device: str = "cpu"

@@ -37,7 +37,7 @@ def search(
         cluster.check_local(machines)
         advice = "narrow embedding_dim or layers with --set or --space"
         require_memory(plan.trial_memory, "the largest trial in this space", advice)
-    with claim(out, plan.identity()) as folder:
+    with claim(out, plan.identity()) as folder, _catching_signals() as interrupted:
         study = Study(folder.journal, plan.space, plan.seed)
         budget = replace(budget, start=budget.start - study.spent)
         if study.finished:
@@ -47,20 +47,18 @@ def search(
             export.write_trials(out, plan, study)
             say(console.trial_line(plan, study, record))
 
-        director = Director(plan, study, folder, budget, Event(), on_finish)
+        director = Director(plan, study, folder, budget, interrupted, on_finish)
         reason = director.why_not_more(_START_SECONDS if study.leader else 0)
         if not reason:
-            with _catching_signals(director.interrupted):
-                _run_trials(director, machines)
+            _run_trials(director, machines)
             study.spent = budget.spent
             reason = director.why_not_more()
         export.write_trials(out, plan, study)
-        interrupted = director.interrupted.is_set()
         if len(study.finished) < budget.trials < math.inf:
             say(f"Stopped after {len(study.finished)} of {budget.trials} trials: {reason}")
         if study.leader is None:
-            raise KeyboardInterrupt if interrupted else SearchError(_why_no_winner(study))
-        return _export(plan, study, folder, plan.refit and not interrupted), interrupted
+            raise KeyboardInterrupt if interrupted.is_set() else SearchError(_why_no_winner(study))
+        return _export(plan, study, folder, interrupted), interrupted.is_set()
 
 
 def _run_trials(director: Director, machines: Machines) -> None:
@@ -82,25 +80,25 @@ def _run_trials(director: Director, machines: Machines) -> None:
         tune_trials(director, slot, scratch, most=most, elastic=bool(machines.address))
 
 
-def _export(plan: Plan, study: Study, folder: Folder, refit: bool) -> dict[str, Any]:
+def _export(plan: Plan, study: Study, folder: Folder, interrupted: Event) -> dict[str, Any]:
     winner = study.leader
     assert winner is not None and winner.best is not None
-    test = export.exported_test(folder.path, winner, refit)
-    if test is None:
-        if refit:
-            say("Refitting the winner on train and validation")
-        runtime.configure(winner.threads)
-        final = finalise(
-            plan.recipe(winner.params),
-            plan.dataset,
-            weights=safetensors.torch.load_file(folder.trial_weights(winner.number)),
-            steps=winner.best.step,
-            refit=refit,
-            device=runtime.device_like(winner.device),
-        )
-        export.write_winner(folder.path, plan, winner, final, refit)
-        test = final.test
-    return export.write_summary(folder.path, plan, study, test, refit)
+    if (test := export.exported_test(folder.path, winner, plan.refit)) is not None:
+        return export.write_summary(folder.path, plan, study, test, plan.refit)
+    if refit := plan.refit and not interrupted.is_set():
+        say("Refitting the winner on train and validation")
+    runtime.configure(winner.threads)
+    final = finalise(
+        plan.recipe(winner.params),
+        plan.dataset,
+        weights=safetensors.torch.load_file(folder.trial_weights(winner.number)),
+        steps=winner.best.step,
+        refit=refit,
+        device=runtime.device_like(winner.device),
+        cut=interrupted.is_set,
+    )
+    export.write_winner(folder.path, plan, winner, final)
+    return export.write_summary(folder.path, plan, study, final.test, final.refitted)
 
 
 def _why_no_winner(study: Study) -> str:
@@ -110,11 +108,12 @@ def _why_no_winner(study: Study) -> str:
 
 
 @contextmanager
-def _catching_signals(interrupted: Event) -> Iterator[None]:
+def _catching_signals() -> Iterator[Event]:
+    interrupted = Event()
     kinds = signal.SIGINT, signal.SIGTERM
     before = [signal.signal(kind, lambda *_: interrupted.set()) for kind in kinds]
     try:
-        yield
+        yield interrupted
     finally:
         for kind, handler in zip(kinds, before, strict=True):
             signal.signal(kind, handler)

@@ -50,9 +50,8 @@ class TrialRunner(tune.Trainable):
         latest = min(job.deadline, time.time() + job.allowance)
 
         def out_of_time() -> bool:
-            scoring = trainer.validation_seconds()
-            deadline = min(latest, job.budget.deadline(trainer.train_seconds, scoring))
-            return time.time() + scoring >= deadline
+            own = job.budget.deadline(trainer.train_seconds, trainer.closing_seconds())
+            return time.time() + trainer.validation_seconds() >= min(latest, own)
 
         curve: Curve = []
         sent_at, sent_step = time.time(), 0
@@ -67,7 +66,7 @@ class TrialRunner(tune.Trainable):
                 curve=curve,
                 best=best,
                 weights=safetensors.torch.save(trainer.best_weights) if wanted else None,
-                validation_seconds=trainer.validation_seconds(),
+                closing_seconds=trainer.closing_seconds(),
                 validate_every=trainer.validate_every,
                 ended=trainer.ended,
             )

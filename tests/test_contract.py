@@ -1,7 +1,9 @@
 """What every model must do. A new file in trainables/models is tested here without being named."""
 
+import gc
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -135,6 +137,29 @@ def test_a_cuda_step_never_waits_for_the_host(name, dataset):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert torch.stack(losses).isfinite().all()
+
+
+def test_a_refit_that_is_cut_gives_way_to_the_trials_weights(name, dataset):
+    trainer = make_trainer(name, dataset.training, **NOISY)
+    trainer.train(3)
+    recipe = Recipe(model=name, params=NOISY, metric=trainer.metric.name, seed=0)
+    weights = trainer.model.state_dict()
+    final = finalise(
+        recipe, dataset, weights=weights, steps=3, refit=True, device="cpu", cut=lambda: True
+    )
+    assert (final.refitted, final.test) == (False, trainer.model.test(dataset.test, trainer.metric))
+
+
+def test_a_finished_training_is_freed_without_a_collection(name, dataset):
+    gc.disable()
+    try:
+        trainer = make_trainer(name, dataset.training, **NOISY)
+        curve(trainer)
+        model = weakref.ref(trainer.model)
+        del trainer
+        assert model() is None
+    finally:
+        gc.enable()
 
 
 def test_declares_its_space(name):

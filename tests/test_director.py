@@ -150,6 +150,7 @@ def test_reasons_to_stop(open_search, tmp_path):
     while not failing.why_not_more():
         failing.fail(failing.start(1, 1)[0], "broken")
     assert failing.study.counts() == {"complete": 0, "pruned": 0, "failed": 20}
+    assert open_search().why_not_more() is None
 
 
 @pytest.mark.parametrize(

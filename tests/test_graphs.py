@@ -44,6 +44,8 @@ def with_features(folder, name, save):
         "% sym unweighted\n% 70 20 20\n" + text(EDGES, " ", None),
         text([(a, b, "{}") for a, b in EDGES], " ", None),
         text([("(id)", "(id)"), *EDGES], header=("source", "target")),
+        "%%MatrixMarket matrix coordinate pattern general\n20 21 70\n" + text(EDGES, " ", None),
+        text([*EDGES[:30], ("#7", 99), *EDGES[30:]], header=None),
         pd.DataFrame(EDGES).to_csv(),
         pd.DataFrame(EDGES).to_csv(header=False),
     ],
@@ -82,6 +84,7 @@ def test_directions_repeats_and_loops_are_merged_and_counted(tmp_path):
 
 FEATURES = {
     "wide.csv": WIDE.to_csv(index_label="id"),
+    "numbered.csv": pd.DataFrame(X).to_csv(index_label="id"),
     "index.csv": WIDE.to_csv(),
     "index and id.csv": WIDE[::-1].reset_index(names="node").to_csv(),
     "labelled.content": WIDE.assign(kind="Theory").to_csv(sep="\t", header=False),
@@ -133,6 +136,17 @@ def test_without_features_each_node_learns_an_embedding(tmp_path):
     dataset = graph(tmp_path)
     assert np.array_equal(dataset.training.features.toarray(), np.eye(20))
     assert make_trainer("gcn", dataset.training).model.weights[0].shape == (20, 128)
+
+
+def test_test_edges_do_not_move_the_validation_negatives(tmp_path):
+    ring = [(node, (node + 1) % 200) for node in range(200)]
+    files = {"train.csv": ring, "valid.csv": [(node, node + 7) for node in range(30)]}
+    drawn = []
+    for step in (20, 30):
+        files["test.csv"] = [(node, node + step) for node in range(step)]
+        dataset = read_folder(tmp_path, {k: text(v, header=None) for k, v in files.items()}, "link")
+        drawn.append(dataset.training.valid.negatives.tolist())
+    assert drawn[0] == drawn[1]
 
 
 def test_a_given_split_of_edges(tmp_path):

@@ -40,7 +40,8 @@ def test_lists_are_those_of_a_plain_topk(items, k, tile, device, monkeypatch):
 
 
 @pytest.mark.parametrize("k", [1, 5, 20])
-def test_ranking_metrics_are_pygs(k, device):
+def test_ranking_metrics_are_pygs(k, device, monkeypatch):
+    monkeypatch.setitem(ranking._TILE, device.type, (32, 32))
     users, items = vectors(80, 60)
     pairs = random_pairs(80, 60, 1500)
     seen, held = pairs[::2], pairs[1::2]
@@ -72,6 +73,12 @@ def test_unknown_users_and_items_count_as_misses():
     scores = evaluate(torch.ones(1, 1), torch.tensor([[2.0], [1.0]]))
     assert scores["recall@20"] == 0.25
     assert scores["ndcg@20"] == pytest.approx(1 / (1 + 1 / np.log2(3)) / 2)
+
+
+def test_only_unknown_users_score_zero():
+    held = np.array([[1, 0]], np.int32)
+    evaluate = RankingEvaluator(no_pairs(), held, (1, 2), Metric.parse("recommend"), CPU)
+    assert set(evaluate(torch.ones(1, 1), torch.ones(2, 1)).values()) == {0}
 
 
 def test_a_constant_scorer_gets_chance_even_if_the_first_ids_are_the_popular_ones():

@@ -149,9 +149,23 @@ def with_line(line):
         (with_line("u1,,3,1600000000"), "data.csv, line 22: the item is missing"),
         (with_line("u1,001,good,1600000000"), "line 22: rating 'good' is not a number"),
         (with_line("u1,001,3,5,1600000000"), "line 22: 5 cells where other lines have 4"),
+        (text(header=HEADER[:3]), "line 2: 4 cells, but the header has 3 names"),
+        (with_line('u1,001,3,"1600000000'), "line 22: a quote is left open"),
+        (
+            text(
+                [(7 * n, *row) for n, row in enumerate(ROWS)],
+                header=("review", "author", *HEADER[1:]),
+            ),
+            "--columns user=",
+        ),
+        (
+            text([(n, n % 2, 1, 0) for n in range(30)], header=("user", "a", "b", "c")),
+            "--columns item=",
+        ),
+        (text([range(n, n + 6) for n in range(30)], " ", None), "--layout"),
         (with_line("u1,0"), "line 22: 2 cells"),
         (with_line('u1,"001,3,1600000000'), "line 22"),
-        (with_line('u1,"001,3,1\nu1,002",3,1'), "line 22: the item runs over several lines"),
+        (with_line('u1,"001,3,1\nu1,002",3,1'), "line 22: .*quote"),
         (with_line("u1,001,3,soon"), "line 22: 'soon' is not a time"),
         (text([(*row[:2], 5, "01/02/2024") for row in ROWS]), "line 2: .*--date-order"),
         (dated("%d/%m/%Y") + "u1;001;3;12/25/2020\n", "is not day/month"),
@@ -230,7 +244,7 @@ def test_thresholds_and_labels(tmp_path):
     assert read(tmp_path, text(), min_rating=3.5).survey.totals["interactions"] == sum(
         r[2] >= 3.5 for r in ROWS
     )
-    for words in (("0", "1"), ("0.0", "1.0"), ("-1", "1"), ("False", "TRUE")):
+    for words in (("0", "1"), ("0.0", "1.0"), ("-1", "1"), ("False", "TRUE"), ("N", "Y")):
         rows = [(user, item, words[rating > 2]) for user, item, rating, _ in ROWS]
         survey = read(tmp_path, text(rows, header=("user", "item", "label"))).survey
         assert survey.dropped == {"labelled 0": sum(row[2] <= 2 for row in ROWS)}
@@ -239,6 +253,28 @@ def test_thresholds_and_labels(tmp_path):
     assert read(tmp_path, with_line("u1,999,NA,1"), min_rating=0).survey.dropped == {
         "with no rating": 1
     }
+
+
+def test_a_label_and_a_rating_both_count(tmp_path):
+    rows = [(user, item, place % 2, rating) for place, (user, item, rating, _) in enumerate(ROWS)]
+    dataset = read(tmp_path, text(rows, header=("user", "item", "label", "rating")), min_rating=3)
+    assert dataset.survey.totals["interactions"] == sum(row[2] and row[3] >= 3 for row in rows)
+
+
+def test_users_that_count_up_are_not_taken_for_a_saved_index(tmp_path):
+    survey = read(
+        tmp_path, text([(n, 100 + n % 17, 1 + n % 5) for n in range(40)], header=None)
+    ).survey
+    assert survey.totals == {"users": 40, "items": 17, "interactions": 40}
+
+
+def test_held_out_files_without_a_header_follow_train(tmp_path):
+    rows = [(item, user) for user, item, *_ in ROWS]
+    files = {
+        "train.csv": text(rows[::2], header=("item", "user")),
+        "test.csv": text(rows[1::2], header=None),
+    }
+    assert read_folder(tmp_path, files).survey.totals["users"] == 15
 
 
 def test_a_given_split_is_used_as_given_less_its_overlap(tmp_path):

@@ -1,7 +1,7 @@
 """Exact full ranking, a tile of users and items at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -43,28 +43,31 @@ class Ranker:
         seen = seen[np.isin(seen[:, 0], users)]
         chunk, row = np.divmod(np.searchsorted(users, seen[:, 0]), self.chunk)
         tile, column = np.divmod(np.argsort(order)[seen[:, 1]], self.width)
-        blocks = -(-len(users) // self.chunk) * self.tiles
+        # With no users there is still one chunk, an empty one.
+        blocks = max(1, -(-len(users) // self.chunk)) * self.tiles
         offsets, by_block = group(torch.from_numpy(chunk * self.tiles + tile), blocks)
         cells = torch.from_numpy(row * self.width + column)[by_block].to(device)
         self.hidden = cells.split(offsets.diff().tolist())
 
     def top(self, user_vectors: Tensor, item_vectors: Tensor) -> Tensor:
         """Each user's k best unseen items, best first; -1 where too few are left."""
+        return torch.cat(list(self.chunks(user_vectors, item_vectors)))
+
+    def chunks(self, user_vectors: Tensor, item_vectors: Tensor) -> Iterator[Tensor]:
+        """The same lists, for `chunk` users at a time."""
         padding = self.tiles * self.width - self.items
         table = pad(item_vectors.index_select(0, self.order), (0, 0, 0, padding))
         height = min(self.chunk, len(self.users))
         seen = table.new_zeros(self.tiles, height * self.width, dtype=torch.bool)
-        lists = []
         for index, users in enumerate(self.users.split(self.chunk)):
             hidden = self.hidden[index * self.tiles : (index + 1) * self.tiles]
             vectors = user_vectors.index_select(0, users)
             leading = self._maxima(vectors, table, hidden).topk(self.k, sorted=False).indices
             for marks, cells in zip(seen, hidden, strict=True):
                 marks.index_fill_(0, cells, True)
-            lists.append(self._best_members(vectors, table, leading, seen))
+            yield self._best_members(vectors, table, leading, seen)
             for marks, cells in zip(seen, hidden, strict=True):
                 marks.index_fill_(0, cells, False)
-        return torch.cat(lists)
 
     def _maxima(self, vectors: Tensor, table: Tensor, hidden: Sequence[Tensor]) -> Tensor:
         scores = table.new_empty(len(vectors), self.width)
@@ -124,13 +127,18 @@ class RankingEvaluator:
         self.keys = torch.tensor(keys, device=device)
 
     def __call__(self, user_vectors: Tensor, item_vectors: Tensor) -> dict[str, float]:
-        lists = self.ranker.top(user_vectors, item_vectors)
-        keys = self.ranker.users[:, None] * self.items + lists
-        hits = ((self.keys[torch.searchsorted(self.keys, keys)] == keys) & (lists >= 0)).double()
-        k = self.ranker.k
-        scores = {
-            name: formula(hits, self.held, k).sum().item() / self.population
-            for name, formula in self.formulas.items()
-        }
-        shown = (lists + 1).flatten().bincount()[1:].count_nonzero().item()
-        return scores | {f"coverage@{k}": shown / self.items}
+        ranker = self.ranker
+        totals = user_vectors.new_zeros(len(self.formulas), dtype=torch.float64)
+        shown = user_vectors.new_zeros(self.items + 1, dtype=torch.bool)
+        parts = ranker.users.split(ranker.chunk), self.held.split(ranker.chunk)
+        for lists, users, held in zip(
+            ranker.chunks(user_vectors, item_vectors), *parts, strict=True
+        ):
+            keys = users[:, None] * self.items + lists
+            hits = (
+                (self.keys[torch.searchsorted(self.keys, keys)] == keys) & (lists >= 0)
+            ).double()
+            totals += torch.stack([f(hits, held, ranker.k).sum() for f in self.formulas.values()])
+            shown.index_fill_(0, lists.flatten() + 1, True)
+        scores = dict(zip(self.formulas, (totals / self.population).tolist(), strict=True))
+        return scores | {f"coverage@{ranker.k}": int(shown[1:].sum()) / self.items}

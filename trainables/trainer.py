@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, repeat
 from typing import Any
 
 import torch
@@ -15,6 +15,9 @@ from trainables.metrics import Metric
 from trainables.model import Scores
 from trainables.models import find_model
 from trainables.optimizer import Adam
+
+# Weights are sent, stored, read back and written twice more.
+_EXPORT_BYTES_A_SECOND = 50e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,7 @@ class Trainer:
 
     def __init__(self, recipe: Recipe, data: TrainingData, device: str = "cpu") -> None:
         kind = find_model(recipe.model)
+        started = time.perf_counter()
         self.params = kind.Params.parse(recipe.params)
         self.metric = Metric.parse(kind.task, recipe.metric)
         self.model = kind(self.params, data, torch.Generator(device).manual_seed(recipe.seed))
@@ -53,7 +57,10 @@ class Trainer:
         self.best_weights: dict[str, Tensor] = {}
         # Why `run` is over: "epochs", "patience" or "cut". Set before its last result is yielded.
         self.ended: str | None = None
-        self._batches = (batch for _ in count() for batch in self.model.batches())
+        # Not through `self`: the cycle would keep a finished trial's memory until a collection.
+        self._batches = chain.from_iterable(map(kind.batches, repeat(self.model)))
+        size = sum(weight.nbytes for weight in self.optimizer.weights)
+        self._export_seconds = 4 * (time.perf_counter() - started) + size / _EXPORT_BYTES_A_SECOND
 
     @property
     def epoch(self) -> int:
@@ -65,6 +72,10 @@ class Trainer:
         if not self._validation_seconds and self.train_seconds > 1:
             self._validation_seconds = self.model.time_validation(self.metric)
         return self._validation_seconds
+
+    def closing_seconds(self) -> float:
+        """About how long it takes to build this model again, score it and write it out."""
+        return self._export_seconds + self.validation_seconds()
 
     def run(self, cut: Callable[[], bool] = lambda: False) -> Iterator[Validation]:
         """Yield each validation. `cut` is asked after every step; True validates and ends."""

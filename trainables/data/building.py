@@ -92,18 +92,23 @@ def build_network(
         ids, matrix = ids[kept], matrix[kept] if features else matrix[kept][:, kept]
     train, valid, test = parts
     edges = distinct(np.concatenate(parts))
-    negatives = non_edges(edges, len(ids), len(valid) + len(test), source.split_seed)
+    # Drawn as if there were no test part; only one that hits a test edge gives way to the next.
+    known, seed = distinct(np.concatenate([train, valid])), source.split_seed
+    drawn = non_edges(known, len(ids), 4 * len(valid) + 100, [seed, 1])
+    valid_negatives = distinct(drawn[~np.isin(keys_of(drawn), keys_of(test))][: len(valid)])
+    taken = distinct(np.concatenate([edges, valid_negatives]))
+    test_negatives = distinct(non_edges(taken, len(ids), len(test), [seed, 2]))
     survey.totals |= {"nodes": len(ids), "edges": len(edges)}
     survey.cold["nodes"] = len(np.setdiff1d(np.concatenate([valid, test]), train))
     training = Network(
         nodes=len(ids),
         features=matrix.astype(np.float32).sorted_indices(),
         train=train,
-        valid=HeldOut(valid, distinct(negatives[: len(valid)])),
+        valid=HeldOut(valid, valid_negatives),
     )
     return Dataset(
         training=training,
-        test=HeldOut(test, distinct(negatives[len(valid) :])),
+        test=HeldOut(test, test_negatives),
         ids={"nodes": ids.tolist()},
         carved=len(tables) == 2,
         survey=survey,
@@ -125,7 +130,7 @@ def why_untunable(dataset: Dataset) -> str | None:
             return "too little data to learn from: every user has every item"
         if not degrees[data.valid.pairs[:, 0]].any():
             return "too little data to tune on: no validation user has a training pair"
-    elif len(test.negatives) < len(test.pairs):
+    elif any(len(held.negatives) < len(held.pairs) for held in (data.valid, test)):
         return "the graph is too dense: it has fewer non-edges than held-out edges"
     return None
 

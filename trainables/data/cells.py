@@ -1,4 +1,4 @@
-"""A file as cells of text. What the rows and columns mean is for `columns.py` to say."""
+"""A file as cells of text. What the rows and columns mean is decided elsewhere."""
 
 import csv
 import io
@@ -35,6 +35,7 @@ class Cells:
     # Set where the format itself names the columns.
     header: list[str] | None = None
     form: str = ""
+    separator: str = ""
     # Each line was one user and then their items; `rows` has the pairs.
     lists: bool = False
 
@@ -58,6 +59,8 @@ def read_cells(file: File, source: Source, *, lists: bool | None = False) -> Cel
     file.content = b""
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if text.startswith(b"%%MatrixMarket"):  # its first line of numbers gives sizes
+        text = re.sub(rb"(?m)^ *\d", b"% ", text, count=1)
     sample = _sample(text)
     if not sample:
         raise InputError(f"{file.name} has no rows")
@@ -149,7 +152,20 @@ def _delimited(name: str, text: bytes, separator: str, form: str) -> Cells:
         raise InputError(f"{name} is not a table; is a quote left open? ({error})") from None
     rows = table.to_pandas().set_axis(range(width), axis=1)
     rows.index += 1
-    return _with_odd_rows(Cells(name, rows, form=form), odd, separator)
+    cells = _with_odd_rows(Cells(name, rows, form=form, separator=separator), odd, separator)
+    if b'"' in text:
+        _refuse_swallowed_rows(cells)
+    return cells
+
+
+def _refuse_swallowed_rows(cells: Cells) -> None:
+    """A stray quote makes one cell of the lines below it. A real cell's lines are not rows."""
+    mark, width = f"\\x{ord(cells.separator):02x}", cells.rows.shape[1]
+    first_line, row = "[^\n]*", f"\n[^{mark} \n]*(?:{mark}[^{mark}\n]*){{{width - 1},}}"
+    for _, column in cells.rows.items():
+        long = column[column.str.contains("\n", regex=False)]
+        if len(bad := long[long.str.fullmatch(f"{first_line}(?:\n*{row})+\n*")]):
+            raise cells.error(bad.index[0], "a quote is left open, and swallows the lines below")
 
 
 def _plain(text: bytes, separator: str) -> tuple[bytes, str]:

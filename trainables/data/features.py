@@ -8,14 +8,15 @@ import pandas as pd
 from scipy.sparse import csr_array, load_npz
 
 from trainables.data.cells import read_cells
-from trainables.data.columns import Table, find_table, is_index, plain
+from trainables.data.columns import is_index
 from trainables.data.opening import File
 from trainables.data.parts import Survey
+from trainables.data.rows import Table, find_table, plain
 from trainables.data.source import Source
 from trainables.data.values import as_numbers, read_numbers
 from trainables.errors import InputError
 
-_ROLES = {"node": ("node nodeid id",), "feature": ("feature featureid",), "value": ("value",)}
+_NODE, _FEATURE = {"node", "nodeid", "id"}, {"feature", "featureid"}
 _LABELS = {"label", "class", "classlabel", "target", "y"}
 
 
@@ -28,11 +29,11 @@ def read_features(
     else:
         # The other reading flags describe the edge list.
         cells = read_cells(file, Source(location=file.name, encoding=source.encoding))
-        table = find_table(cells, _ROLES, None, set())
+        table = find_table(cells, {*_NODE, *_FEATURE, "value"}, None)
         columns = list(table.rows)
         if _saved_index(table, columns, linked):
             columns.pop(0)
-        named_long = plain(table.names.get(columns[1], "")) in _ROLES["feature"][0].split()
+        named_long = plain(table.names.get(columns[1], "")) in _FEATURE
         long = len(columns) <= 3 and (named_long or not table.rows[columns[0]].is_unique)
         ids, matrix, form = _long(table, columns) if long else _wide(table, columns)
     if not linked.isin(ids).any():
@@ -53,7 +54,7 @@ def _saved_index(table: Table, columns: list[int], linked: pd.Index) -> bool:
     """A data frame's index is often the node's id itself, unless an id column follows it."""
     if len(columns) < 3 or not is_index(table, columns[0]):
         return False
-    if plain(table.names.get(columns[1], "")) in _ROLES["node"][0].split():
+    if plain(table.names.get(columns[1], "")) in _NODE:
         return True
     first, second = (linked.isin(table.rows[column]).sum() for column in columns[:2])
     return bool(second > first or (second == first > 0 and not table.names.get(columns[0], "?")))

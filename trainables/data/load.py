@@ -98,10 +98,10 @@ def _folder(folder: Path, source: Source, task: Task, survey: Survey) -> list[Ev
         if files:
             if part == "valid":
                 source.refuse("the folder has all three parts", "ratios")
-            # Train settles the layout: a held-out file with two items a user passes for a table.
-            lists = tables[0].lists if tables else None
             file = open_file(files[0], source.sheet)
-            tables.append(read_events(file, source, task, survey, lists=lists))
+            tables.append(
+                read_events(file, source, task, survey, tables[0].layout if tables else None)
+            )
         elif part != "valid":
             raise InputError(
                 f"{folder} has no {part}.* file: a split folder holds train.* and test.*; "

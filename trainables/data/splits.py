@@ -48,14 +48,14 @@ def carve(count: int, source: Source) -> Parts:
     return np.random.default_rng(source.split_seed).permutation(in_order)
 
 
-def non_edges(edges: Pairs, nodes: int, count: int, seed: int) -> NDArray[np.int64]:
+def non_edges(edges: Pairs, nodes: int, count: int, seed: list[int]) -> NDArray[np.int64]:
     """Up to `count` distinct unordered pairs outside the sorted `edges`, in random order."""
     node = np.arange(nodes, dtype=np.int64)
     # Cells of the upper triangle are numbered row by row.
     row_start = node * (2 * nodes - node - 1) // 2
     taken = row_start[edges[:, 0]] + edges[:, 1] - edges[:, 0] - 1
     free = nodes * (nodes - 1) // 2 - len(edges)
-    nth = np.random.default_rng([seed, 1]).choice(free, min(count, free), replace=False)
+    nth = np.random.default_rng(seed).choice(free, min(count, free), replace=False)
     cell = nth + np.searchsorted(taken - np.arange(len(taken)), nth, side="right")
     row = np.searchsorted(row_start, cell, side="right") - 1
     return np.stack([row, cell - row_start[row] + row + 1], axis=1)

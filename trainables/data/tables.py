@@ -7,12 +7,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from trainables.data.cells import read_cells
-from trainables.data.columns import EDGES, INTERACTIONS, Table, assign, find_table, names_in_flag
+from trainables.data.columns import EDGES, INTERACTIONS, assign, column_names
 from trainables.data.opening import File
 from trainables.data.parts import Survey, Task
+from trainables.data.rows import Table, find_table
 from trainables.data.source import Source
 from trainables.data.values import BLANKS, as_numbers, read_numbers, read_times
 from trainables.errors import InputError
+
+
+@dataclass(frozen=True)
+class Layout:
+    lists: bool
+    columns: list[int]
+    chosen: dict[str, int]
 
 
 @dataclass
@@ -22,19 +30,32 @@ class Events:
     left: pd.Series
     right: pd.Series
     times: NDArray[np.float64] | None = None
-    lists: bool = False
+    layout: Layout | None = None
 
 
 def read_events(
-    file: File, source: Source, task: Task, survey: Survey, *, lists: bool | None = None
+    file: File, source: Source, task: Task, survey: Survey, like: Layout | None = None
 ) -> Events:
+    """`like` is the train file's layout: a held-out file is often too small to show its own."""
     roles = EDGES if task == "link" else INTERACTIONS
-    if source.layout:
-        lists = source.layout == "lists"
-    cells = read_cells(file, source, lists=lists)
-    table = find_table(cells, roles, source.header, names_in_flag(source))
     first, second, *_ = roles
-    chosen = {first: 0, second: 1} if cells.lists else assign(table, roles, source)
+    lists = source.layout == "lists" if source.layout else like.lists if like else None
+    cells = read_cells(file, source, lists=lists)
+    table = find_table(cells, column_names(roles, source), source.header)
+    columns = list(table.rows)
+    if cells.lists:
+        chosen = {first: 0, second: 1}
+    elif (
+        like
+        and not table.names
+        and like.columns[: len(columns)] == columns
+        and ({like.chosen[first], like.chosen[second]} <= set(columns))
+    ):
+        chosen = {role: column for role, column in like.chosen.items() if column in columns}
+    else:
+        if lists is None and not source.columns:
+            _refuse_even_lists(table)
+        chosen = assign(table, roles, source)
     meaning = ", ".join(f"{role} = {table.label(column)}" for role, column in chosen.items())
     skipped = f"; {table.titles} lines above the table skipped" if table.titles else ""
     survey.files.append(
@@ -52,11 +73,11 @@ def read_events(
             raise cells.error(
                 broken[0], f"the {role} runs over several lines; is a quote left open?"
             )
-    keep = _positive(table, chosen.get("rating"), source.min_rating, survey)
-    rows = table.rows[[chosen[role] for role in chosen if role != "rating"]]
-    rows = rows if keep is None else rows[keep]
+    keep = _interactions(table, chosen, source.min_rating, survey)
+    rows = table.rows[[chosen[role] for role in (first, second, "time") if role in chosen]]
+    rows = rows if keep.all() else rows[keep]
     left, right = (rows[chosen[role]].rename(cells.name) for role in (first, second))
-    events = Events(left, right, lists=cells.lists)
+    events = Events(left, right, layout=Layout(cells.lists, columns, chosen))
     if source.split in ("time", "leave-one-out") and "time" in chosen:
         events.times = read_times(rows[chosen["time"]], cells, source.date_order)
     elif source.split == "time":
@@ -64,23 +85,36 @@ def read_events(
     return events
 
 
-def _positive(
-    table: Table, column: int | None, min_rating: float | None, survey: Survey
-) -> NDArray[np.bool_] | None:
-    """Which rows are interactions; None if all are."""
-    if column is None:
-        if min_rating is not None:
-            problem = f"{table.cells.name} has no rating column for --min-rating to act on"
-            raise InputError(f"{problem}; name one with --columns")
-        return None
-    text = table.rows[column]
-    if min_rating is None:
-        seen = pd.Series(text.unique())
-        if not as_numbers(seen[~seen.str.lower().isin(BLANKS)]).isin([-1, 0, 1]).all():
-            return None
-    ratings = read_numbers(text, table.cells, "rating", "mend that line, or check --columns")
-    keep = ratings > 0 if min_rating is None else ratings >= min_rating
-    reason = "labelled 0" if min_rating is None else f"rated below {min_rating:g}"
-    survey.drop("with no rating", np.isnan(ratings).sum())
-    survey.drop(reason, (~keep & ~np.isnan(ratings)).sum())
+def _refuse_even_lists(table: Table) -> None:
+    rows = table.rows
+    bare = table.cells.separator in (" ", "\t") and not table.names
+    if bare and min(rows.shape) > 4 and rows.iloc[:, 0].is_unique:
+        raise InputError(
+            f"{table.cells.name} may be a table, or a user and their items on each line; "
+            "say which with --layout table or --layout lists"
+        )
+
+
+def _interactions(
+    table: Table, chosen: dict[str, int], min_rating: float | None, survey: Survey
+) -> NDArray[np.bool_]:
+    """Which rows count: those not labelled 0, and rated high enough."""
+    graded = [chosen[role] for role in ("rating", "label") if role in chosen]
+    if min_rating is not None and not graded:
+        problem = f"{table.cells.name} has no rating column for --min-rating to act on"
+        raise InputError(f"{problem}; name one with --columns")
+    keep = np.ones(len(table.rows), bool)
+    for column in graded:
+        text = table.rows[column]
+        least = min_rating if column == graded[0] else None
+        if least is None:
+            seen = pd.Series(text.unique())
+            if not as_numbers(seen[~seen.str.lower().isin(BLANKS)]).isin([-1, 0, 1]).all():
+                continue
+        values = read_numbers(text, table.cells, "rating", "mend that line, or check --columns")
+        passes = values > 0 if least is None else values >= least
+        reason = "labelled 0" if least is None else f"rated below {least:g}"
+        survey.drop("with no rating", (keep & np.isnan(values)).sum())
+        survey.drop(reason, (keep & ~passes & ~np.isnan(values)).sum())
+        keep &= passes
     return keep

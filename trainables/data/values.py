@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from trainables.data.cells import Cells
 
 BLANKS = ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "-"]
-_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "y": "1", "n": "0"}
 _DAY_AND_MONTH = r"^(?P<a>\d{1,2})(?P<mark>[-/.]) ?(?P<b>\d{1,2})[-/.] ?\d{2,4}\b"
 
 
@@ -38,7 +38,9 @@ def read_numbers(text: pd.Series, cells: Cells, what: str, advice: str) -> NDArr
     def parse(text: pd.Series) -> pd.Series:
         numbers = as_numbers(text)
         if len(bad := text[numbers.isna() & ~text.str.lower().isin(BLANKS)]):
-            raise cells.error(bad.index[0], f"{what} {bad.iloc[0]!r} is not a number; {advice}")
+            raise cells.error(
+                bad.index[0], f"{what} {bad.iloc[0][:60]!r} is not a number; {advice}"
+            )
         commas = text[text.str.contains(",")]
         if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
             problem = f"the comma in {commas.iloc[0]!r} may mark thousands or decimals"
@@ -72,7 +74,9 @@ def read_times(text: pd.Series, cells: Cells, order: str | None) -> NDArray[np.f
                     ).loc[text.index]
             times = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
         if len(bad := text[times.isna()]):
-            problem = f"{bad.iloc[0]!r} is not a time; mend it, or name the column with --columns"
+            problem = (
+                f"{bad.iloc[0][:60]!r} is not a time; mend it, or name the column with --columns"
+            )
             raise cells.error(bad.index[0], problem)
         return times
 
