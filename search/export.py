@@ -75,7 +75,7 @@ def write_winner(folder: Path, plan: Plan, winner: Record, final: Final) -> None
     assert winner.best is not None
     (folder / "summary.json").unlink(missing_ok=True)
     ids = plan.dataset.ids
-    metadata = {"format_version": str(FORMAT_VERSION), "model": plan.model}
+    metadata = {"format_version": str(FORMAT_VERSION)}
     write(
         folder / "weights.safetensors", safetensors.torch.save(final.model.state_dict(), metadata)
     )

@@ -37,10 +37,8 @@ def write_split(folder, test_rows=slice(0, None, 8)):
 def bare(tmp_path_factory):
     """The main command on a machine with no data and no network, watched while it runs."""
     folder = tmp_path_factory.mktemp("bare")
-    (folder / "space.yaml").write_text("lr: [0.0003, 0.02, 1.0e+30]")
-    line = (
-        f"--model ngcf --trials 16 --space space.yaml {SMALL} epochs=200 layers=1 batch_size=4096"
-    )
+    (folder / "space.yaml").write_text("lr: [1.0e+30, 0.0003, 0.02]")
+    line = f"--model ngcf --trials 16 {ONE_AT_A_TIME} --space space.yaml {SMALL} epochs=200 layers=1 batch_size=4096"
     launch = search(folder, line)
     launch.wait_for_trials(1)
     running = launch.processes()
