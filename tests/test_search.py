@@ -38,7 +38,8 @@ def bare(tmp_path_factory):
     """The main command on a machine with no data and no network, watched while it runs."""
     folder = tmp_path_factory.mktemp("bare")
     (folder / "space.yaml").write_text("lr: [1.0e+30, 0.0003, 0.02]")
-    line = f"--model ngcf --trials 16 {ONE_AT_A_TIME} --space space.yaml {SMALL} epochs=200 layers=1 batch_size=4096"
+    line = f"--model ngcf --trials 16 {ONE_AT_A_TIME} --space space.yaml {SMALL}"
+    line += " epochs=200 layers=1 batch_size=4096"
     launch = search(folder, line)
     launch.wait_for_trials(1)
     running = launch.processes()
