@@ -163,6 +163,7 @@ def with_line(line):
             "--columns item=",
         ),
         (text([range(n, n + 6) for n in range(30)], " ", None), "--layout"),
+        (with_line('u1,001,"3,1\nu2,002,3,1\nu3,003,3",1'), "line 22: a quote is left open"),
         (with_line("u1,0"), "line 22: 2 cells"),
         (with_line('u1,"001,3,1600000000'), "line 22"),
         (with_line('u1,"001,3,1\nu1,002",3,1'), "line 22: .*quote"),

@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -64,9 +65,7 @@ def read_cells(file: File, source: Source, *, lists: bool | None = False) -> Cel
     sample = _sample(text)
     if not sample:
         raise InputError(f"{file.name} has no rows")
-    if sample[0].lstrip().startswith(("{", "[", "<")) and sample[-1].rstrip(", ").endswith(
-        ("}", "]", ">")
-    ):
+    if re.match(r"\s*[{[<]", sample[0]) and re.search(r"[}\]>][, ]*$", sample[-1]):
         raise InputError(f"{file.name} looks like JSON or markup; save it as CSV or Parquet")
     if lists or (lists is None and not source.separator and _looks_like_lists(sample)):
         return _lists(file.name, text, source.separator)
@@ -78,9 +77,8 @@ def _sample(text: bytes) -> list[str]:
     """The first lines that hold data, with quoted text blanked out."""
     head = re.sub(r'"[^"]*"', "x", text[:_SAMPLE_BYTES].decode(errors="ignore"))
     lines = head.split("\n")[: -1 if len(text) > _SAMPLE_BYTES and "\n" in head else None]
-    return [line for line in lines if line.strip(" \t,;") and not COMMENT.match(line)][
-        :_SAMPLE_LINES
-    ]
+    data = (line for line in lines if line.strip(" \t,;") and not COMMENT.match(line))
+    return list(islice(data, _SAMPLE_LINES))
 
 
 def _sniff(name: str, sample: list[str]) -> str:
@@ -161,10 +159,10 @@ def _delimited(name: str, text: bytes, separator: str, form: str) -> Cells:
 def _refuse_swallowed_rows(cells: Cells) -> None:
     """A stray quote makes one cell of the lines below it. A real cell's lines are not rows."""
     mark, width = f"\\x{ord(cells.separator):02x}", cells.rows.shape[1]
-    first_line, row = "[^\n]*", f"\n[^{mark} \n]*(?:{mark}[^{mark}\n]*){{{width - 1},}}"
+    part_line, row = "[^\n]*", f"\n[^{mark} \n]*(?:{mark}[^{mark}\n]*){{{width - 1},}}"
     for _, column in cells.rows.items():
         long = column[column.str.contains("\n", regex=False)]
-        if len(bad := long[long.str.fullmatch(f"{first_line}(?:\n*{row})+\n*")]):
+        if len(bad := long[long.str.fullmatch(f"{part_line}(?:\n*{row})+(?:\n+{part_line})?")]):
             raise cells.error(bad.index[0], "a quote is left open, and swallows the lines below")
 
 
