@@ -41,6 +41,9 @@ def _clear_up(scratch: str) -> None:
     for line in sys.stdin:
         with suppress(psutil.NoSuchProcess):
             marked.append(psutil.Process(int(line)))  # knows the process from a reuse of its id
+    # A worker that is still starting was never marked, and would wait for a Ray that is gone.
+    flag = f"--temp-dir={scratch}"
+    marked += [p for p in psutil.process_iter(["cmdline"]) if flag in (p.info["cmdline"] or ())]
     for process in marked:
         with suppress(psutil.NoSuchProcess):
             process.kill()
