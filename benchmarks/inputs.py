@@ -19,7 +19,7 @@ GENERATED = {
 
 def real(name: str) -> Path:
     folder = Path(os.environ.get("GRAPHTUNE_DATA", "data"), name).resolve()
-    if not folder.is_dir():
+    if not folder.exists():
         raise SystemExit(f"no {folder}: set GRAPHTUNE_DATA to a folder that holds {name}")
     return folder
 

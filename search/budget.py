@@ -4,10 +4,10 @@ import math
 import time
 from dataclasses import dataclass
 
-# Stopping Ray, writing the export and leaving Python.
+# Stopping Ray, writing the export and the report, and leaving Python.
 _EXIT_SECONDS = 2.5
 # Timings drift, and the test part has more to hide and may have more users than validation.
-_MARGIN = 1.15
+MARGIN = 1.15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,12 +18,22 @@ class Budget:
     start: float
     # Steps of the refit for each step of the winning trial; 0 without one.
     refit_ratio: float = 0.0
+    checkpoint_every: float = 60.0
+
+    @property
+    def timed(self) -> bool:
+        """If not, no decision depends on the clock, so that a seed fixes every trial."""
+        return math.isfinite(self.seconds)
 
     @property
     def spent(self) -> float:
         return time.time() - self.start
 
-    def deadline(self, train_seconds: float = 0.0, closing_seconds: float = 0.0) -> float:
-        """When to stop searching if the winner costs this much to train, and to test and export."""
-        closing = self.refit_ratio * train_seconds + closing_seconds
-        return self.start + self.seconds - _EXIT_SECONDS - _MARGIN * closing
+    @property
+    def end(self) -> float:
+        """When all training and scoring must be over."""
+        return self.start + self.seconds - _EXIT_SECONDS
+
+    def final_seconds(self, train_seconds: float, closing_seconds: float) -> float:
+        """What it takes to refit, test and export a model that costs this much."""
+        return self.refit_ratio * train_seconds + closing_seconds

@@ -2,16 +2,15 @@
 
 import argparse
 import math
-import re
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from trainables.errors import DivergedError, InputError, SearchError
-from trainables.models import find_model, model_names
+from trainables.models import find_model, model_names, read_model
 
 DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split folder"
-_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def say(line: str) -> None:
@@ -20,18 +19,19 @@ def say(line: str) -> None:
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str) -> None:
+    def __init__(self, command: str, description: str, *, json: bool = True) -> None:
         super().__init__(f"python -m {command}", description=description, add_help=False)
         self.set_defaults(model=None)
         self.add_argument("-h", "--help", action="store_true", help="show this")
-        self.add_argument("--json", action="store_true", help="print one JSON object")
+        if json:
+            self.add_argument("--json", action="store_true", help="print one JSON object")
 
-    def add_training_flags(self) -> None:
+    def add_training_flags(self, more_models: str = "") -> None:
         add = self.add_argument
         add(
             "--model",
-            type=str.lower,
-            help=f"{', '.join(model_names())}; with --help, lists its parameters",
+            help=f"{', '.join(model_names())}, or a .py file of your own{more_models}; "
+            "with --help, lists its parameters",
         )
         add(
             "--data",
@@ -72,6 +72,9 @@ class Parser(argparse.ArgumentParser):
         try:
             args = self.parse_args()
             return self._help(args.model) if args.help else command(args)
+        except BrokenPipeError:  # as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
         except (InputError, SearchError, DivergedError, OSError) as error:
             say(f"error: {error}")
             return 2 if isinstance(error, InputError) else 1
@@ -84,10 +87,10 @@ class Parser(argparse.ArgumentParser):
 
     def _help(self, model: str | None) -> int:
         self.print_help()
-        if model:
-            print(f"\nparameters of {model} (name, default, searched values, meaning):")
-            for name, default, searched, meaning in find_model(model).Params.table():
-                print(f"  {name:<14} {default:<7} {searched:<24} {meaning}")
+        for one in model.split(",") if model and model != "auto" else ():
+            print(f"\nparameters of {one} (name, default, searched values, meaning):")
+            for name, default, searched, meaning in find_model(*read_model(one)).Params.table():
+                print(f"  {name:<14} {default:<8} {searched:<24} {meaning}")
         return 0
 
 
@@ -100,13 +103,6 @@ def number(kind: type, low: float = -math.inf, high: float = math.inf) -> Callab
 
     parse.__name__ = "whole number" if kind is int else "number"  # argparse names it in errors
     return parse
-
-
-def duration(text: str) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?([smhd]?)", text.strip().lower())
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 10m or 2h")
-    return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ import json
 import sys
 
 from search.cli import DATA_HELP, Parser
-from search.data_flags import add_data_flags, source_from
+from search.data_flags import add_data_flags, reading_from
 from trainables.errors import InputError
 
 
@@ -21,11 +21,12 @@ def _show(args: argparse.Namespace) -> int:
     if args.data is None:
         raise InputError(f"name the data: {DATA_HELP}")
 
+    from search.reading import make_source
     from search.survey import long_form, survey
     from trainables.data.load import load
     from trainables.data.named import PUBLIC
 
-    source = source_from(args, args.data)
+    source = make_source(args.data, reading_from(args))
     public = PUBLIC.get(source.location)
     dataset = load(
         source, args.task or (public.task if public else "link" if source.features else "recommend")

@@ -1,15 +1,7 @@
 """The flags that say which data to read and how, for every command."""
 
 import argparse
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from search.cli import say
-from trainables.errors import InputError
-
-if TYPE_CHECKING:
-    from trainables.data.parts import Dataset, Task
-    from trainables.data.source import Source
+from typing import Any
 
 # By field of `Source`, which checks the values.
 FLAGS = {
@@ -38,41 +30,5 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{name.replace('_', '-')}", help=text, **kind)
 
 
-def source_from(args: argparse.Namespace, data: str) -> "Source":
-    from pydantic import ValidationError
-
-    from trainables.data.source import Source, locate
-
-    given = {name: value for name in FLAGS if (value := getattr(args, name)) is not None}
-    if args.features:
-        given["features"] = str(Path(args.features).expanduser().absolute())
-    try:
-        return Source(location=locate(data), **given)
-    except ValidationError as error:
-        first = error.errors()[0]
-        name, rule = str(first["loc"][0]), first["msg"].removeprefix("Value error, ")
-        flag = f"--{name.replace('_', '-')} {given[name]}"
-        raise InputError(f"{flag}: {rule[0].lower()}{rule[1:]}") from None
-
-
-def read_data(args: argparse.Namespace, task: "Task") -> "tuple[Source, Dataset]":
-    """Load data to train on. Only data that nobody asked for may give way to the sample."""
-    from search.survey import short_form
-    from trainables.data.building import why_untunable
-    from trainables.data.load import DEFAULT_DATA, load
-    from trainables.data.named import UnavailableError
-    from trainables.data.source import SAMPLE
-
-    source = source_from(args, DEFAULT_DATA[task] if args.data is None else args.data)
-    try:
-        dataset = load(source, task)
-    except UnavailableError as error:
-        if args.data is not None:
-            raise
-        say(f"{error}\nUsing synthetic sample data instead.")
-        source = source.model_copy(update={"location": SAMPLE, "min_rating": None})
-        dataset = load(source, task)
-    say(short_form(source, dataset))
-    if problem := why_untunable(dataset):
-        raise InputError(problem)
-    return source, dataset
+def reading_from(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in FLAGS}

@@ -1,142 +1,235 @@
-"""The search's decisions: which trial starts, which stops, and whose weights are kept."""
+"""The search's decisions: which trial starts, which stops, and what of it is kept."""
 
 import math
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from threading import Event
 
+from optuna.distributions import CategoricalDistribution
+
+from search.agenda import Agenda
 from search.budget import Budget
+from search.files import write
 from search.folder import Folder
 from search.messages import Assignment, Progress
 from search.plan import Plan
 from search.record import Record
-from search.stopping import falls_behind
-from search.study import Study
+from search.sampler import distribution
+from search.standings import Standings
+from search.stopping import Yardstick
+from search.study import STATES, Study
+from search.timetable import Timetable
+from trainables.model import Learner
 
-# The published defaults often need hours. They get this share of all cores' time.
-_DEFAULT_TRIAL_SHARE = 0.1
+# The published defaults often need hours. They get this share of all cores' time, and no more of
+# the clock's than lets the closing stage train them again.
+_DEFAULT_SHARE, _DEFAULT_CLOCK_SHARE = 0.04, 0.12
 # A trial is not started with less time than this to run.
 _SHORTEST_TRIAL_SECONDS = 1.0
 # Trials watch the clock themselves; this is how late one may be before it is abandoned.
 _GRACE_SECONDS = 0.5
 # With this many failures and not one score, the fault is not in the parameters.
 _HOPELESS_FAILURES = 20
+# A trial that loses its worker this often, with no checkpoint between, is taken for the cause.
+_LOSSES = 3
+TIME_IS_UP = "the time is up"
 
 
 class Director:
     def __init__(
         self,
         plan: Plan,
-        study: Study,
+        models: Collection[str],
         folder: Folder,
+        study: Study,
         budget: Budget,
         interrupted: Event,
-        on_finish: Callable[[Record], None],
     ) -> None:
-        self.plan, self.study, self.folder, self.budget = plan, study, folder, budget
-        self.interrupted, self.on_finish = interrupted, on_finish
+        """`models` are those of the plan that get trials, in the order of their first."""
+        self.plan, self.folder, self.study = plan, folder, study
+        self.budget, self.interrupted = budget, interrupted
+        self.on_finish: Callable[[Record], None] = lambda record: None
+        self.timetable = Timetable(plan, budget)
+        self.standings = Standings()
+        spaces = {model: plan.entrants[model].space for model in models}
+        self.agenda = Agenda(spaces, plan.seed, self.standings, budget.timed)
         self.running: dict[int, Record] = {}
-        self._failed_before = study.counts()["failed"]
+        # Begun and not finished: their driver or their worker was lost.
+        self.waiting: list[Record] = []
+        for record in study.records:
+            self.agenda.note(record)
+            if record.state in STATES:
+                self.standings.add(record)
+                self.agenda.learn(record)
+            else:
+                self.waiting.append(record)
+        # An interrupted trial that leads: it is exported, and goes on from its checkpoint later.
+        self.unfinished: Record | None = None
+        self._failed_before = self.standings.counts["failed"]
         self._weights: dict[int, bytes] = {}
+        self._losses: Counter[int] = Counter()
+        self.replan()
 
     def why_not_more(self, needed_seconds: float = _SHORTEST_TRIAL_SECONDS) -> str | None:
         """Why no further trial may start, if none may."""
-        study = self.study
-        started = len(study.finished) + len(self.running)
+        standings = self.standings
         if self.interrupted.is_set():
             return "it was interrupted"
-        if started >= self.budget.trials:
+        if len(standings.finished) + len(self.running) >= self.budget.trials:
             return "all trials asked for have run"
-        if started >= self.plan.space.size:
+        if not (self.waiting or self.agenda.open_models()):
             return "every configuration in the space has been tried"
-        if time.time() + needed_seconds > self._deadline():
-            return "the time is up"
-        if (
-            not study.leader
-            and study.counts()["failed"] - self._failed_before >= _HOPELESS_FAILURES
-        ):
+        if time.time() + needed_seconds > self.deadline:
+            return TIME_IS_UP
+        failed = standings.counts["failed"] - self._failed_before
+        if not standings.leader and failed >= _HOPELESS_FAILURES:
             return "every trial so far has failed"
         return None
 
     def is_over(self) -> bool:
         """Whether to stop now, without waiting for anything."""
-        if self.interrupted.is_set() or time.time() > self._deadline() + _GRACE_SECONDS:
+        if self.interrupted.is_set() or time.time() > self.deadline + _GRACE_SECONDS:
             return True
         return not self.running and self.why_not_more() is not None
 
-    def start(self, threads: int, slots: int) -> tuple[int, Assignment]:
-        record = self.study.ask()
-        record.threads = threads
+    def replan(self) -> None:
+        """Set when searching must stop, for the best trials so far to be confirmed in time."""
+        standings = self.standings
+        for record in self.running.values():
+            if record.beats(standings.leaders.get(record.model)):
+                standings = standings.including(record)
+        self.deadline = self.budget.end - self.timetable.reserve(standings)
+
+    def grant(self, seconds: float) -> None:
+        """See to it that at least this much time is left."""
+        start = max(self.budget.start, time.time() + seconds - self.budget.seconds)
+        self.budget = self.timetable.budget = replace(self.budget, start=start)
+
+    def start(self, threads: int) -> tuple[int, Assignment]:
+        record = self.waiting.pop(0) if self.waiting else self._begin(threads)
         self.running[record.number] = record
-        leader, budget = self.study.leader, self.budget
-        crowded = record.number == 0 and min(budget.trials, self.plan.space.size) > 1
+        checkpoint, budget = self.folder.checkpoint(record.name), self.budget
+        if not checkpoint.exists():  # else the sums must be taken as before, to retrain exactly
+            record.threads = threads
+        allowance = math.inf
+        alone = min(budget.trials, self.plan.entrants[record.model].space.size) == 1
+        if record.origin == "default" and not alone:
+            share = min(_DEFAULT_SHARE * max(1, self.timetable.slots), _DEFAULT_CLOCK_SHARE)
+            allowance = share * budget.seconds
         return record.number, Assignment(
-            recipe=self.plan.recipe(record.params),
-            threads=threads,
+            recipe=self.plan.recipe(record),
+            threads=record.threads,
             budget=budget,
-            deadline=self._deadline(),
-            allowance=_DEFAULT_TRIAL_SHARE * budget.seconds * slots if crowded else math.inf,
-            to_beat=leader.best.score if leader and leader.best else -math.inf,
+            deadline=self.deadline,
+            allowance=allowance,
+            yardstick=self._yardstick(record),
+            to_keep=self.standings.score_to_keep(record),
+            checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
         )
 
     def report(self, number: int, progress: Progress) -> bool:
         """Take in a trial's progress, and say whether it goes on."""
         record = self.running[number]
-        record.started = record.started or self.budget.spent - progress.seconds
-        record.seconds, record.device = progress.seconds, progress.device
+        record.started = record.started or max(0, self.budget.spent - progress.seconds)
+        record.seconds = (
+            max(record.seconds, progress.seconds) if progress.error else progress.seconds
+        )
+        record.device, record.node, record.gpus = progress.device, progress.node, progress.gpus
         if progress.error:
-            self.fail(number, progress.error)
+            self._finish(record, "failed", progress.error)
             return False
-        record.curve += progress.curve
+        record.curve[progress.offset :] = progress.curve
         record.best, record.closing_seconds = progress.best, progress.closing_seconds
         record.validate_every = progress.validate_every
         if progress.weights:
             self._weights[number] = progress.weights
-        others = [*self.study.finished, *self.running.values()]
-        if progress.ended == "cut":
-            self._cut(record, "time")
-        elif progress.ended:
-            self._finish(record, "complete", progress.ended)
-        elif not record.beats(self.study.leader) and falls_behind(record, others):
-            self._finish(record, "pruned", "halving")
-        return number in self.running
+        if progress.checkpoint:
+            write(self.folder.checkpoint(record.name), progress.checkpoint)
+            self.study.note("seconds", self.budget.spent)
+            del self._losses[number]
+        ended = progress.ended
+        # The trial has the yardstick of when it began, and others may have finished since.
+        if not ended and (yardstick := self._yardstick(record)):
+            ended = yardstick.why_stop(record.curve)
+        if ended:
+            self._end(record, "time" if ended == "cut" else ended)
+        elif record.beats(self.standings.leaders.get(record.model)):
+            self.replan()
+        return not ended
 
     def fail(self, number: int, reason: str) -> None:
-        if number in self.running:
-            self._finish(self.running[number], "failed", reason)
+        self._finish(self.running[number], "failed", reason)
+
+    def lose(self, number: int) -> bool:
+        """Take in that a trial's worker is gone, and say whether the trial will run again."""
+        self._losses[number] += 1
+        if self._losses[number] >= _LOSSES:
+            self.fail(number, f"its worker died {_LOSSES} times, perhaps for lack of memory")
+            return False
+        record = self.running.pop(number)
+        record.best, record.curve = None, []
+        self._weights.pop(number, None)
+        self.waiting.append(record)
+        return True
 
     def halt(self) -> None:
         """Close the running trials that count. The others run again if the search is resumed."""
-        interrupted = self.interrupted.is_set()
-        for record in sorted(self.running.values(), key=lambda record: -(record.score or 0)):
-            if record.beats(self.study.leader) or (record.best and not interrupted):
-                self._cut(record, "interrupt" if interrupted else "time")
+        scored = sorted((r for r in self.running.values() if r.best), key=lambda r: r.rank)
+        if not self.interrupted.is_set():
+            for record in scored:
+                self._end(record, "time")
+        elif scored and (record := scored[0]).beats(self.standings.leader):
+            if self.folder.checkpoint(record.name).exists():
+                write(self.folder.weights(record.name), self._weights[record.number])
+                self.unfinished = replace(record, reason="interrupt")
+            else:
+                self._end(record, "interrupt")
+        self.waiting += self.running.values()
         self.running.clear()
 
-    def _cut(self, record: Record, reason: str) -> None:
-        # The winner is always complete, so that Optuna's own tools name the same one.
-        self._finish(record, "complete" if record.beats(self.study.leader) else "pruned", reason)
+    def _begin(self, threads: int) -> Record:
+        record = self.agenda.next(len(self.study.records), self.running.values())
+        entrant, several = self.plan.entrants[record.model], len(self.plan.entrants) > 1
+        record.threads, record.seeded = threads, issubclass(entrant.kind, Learner)
+        # Optuna holds a name to one kind of range in a study.
+        prefix = f"{record.model}." if several else ""
+        params = {prefix + k: v for k, v in entrant.space.inside(record.params).items()}
+        domains = {prefix + k: distribution(v) for k, v in entrant.space.domains.items()}
+        if several:
+            params["model"] = record.model
+            domains["model"] = CategoricalDistribution(sorted(self.plan.entrants))
+        self.study.begin(record, params, domains)
+        return record
+
+    def _yardstick(self, record: Record) -> Yardstick | None:
+        if record.origin == "default" and self.budget.timed:
+            return None  # it has its allowance
+        leader = self.standings.leaders.get(record.model, self.standings.leader)
+        # The default runs as published, and with `patience=0` the user has asked for all epochs.
+        patient = record.origin == "default" or record.params.get("patience") == 0
+        return Yardstick.of(leader, self.budget.seconds, patient=patient)
+
+    def _end(self, record: Record, reason: str) -> None:
+        record.reason = reason
+        # A model's best trial is always complete, so that Optuna's own tools name the same winner.
+        leads = record.beats(self.standings.leaders.get(record.model))
+        self._finish(record, "pruned" if record.cut_short and not leads else "complete", reason)
 
     def _finish(self, record: Record, state: str, reason: str) -> None:
         record.state, record.reason = state, reason
         del self.running[record.number]
         weights = self._weights.pop(record.number, None)
-        leads = record.beats(self.study.leader)
-        # In this order, a crash at any point leaves the journal's leader with its weights.
-        if leads:
+        self.standings.add(record)
+        # In this order, a crash at any point leaves the journal's leaders with their weights.
+        if record.name in (kept := self.standings.kept):
             assert weights is not None
-            self.folder.keep_weights(record.number, weights)
+            write(self.folder.weights(record.name), weights)
         self.study.tell(record)
-        if leads:
-            self.folder.drop_weights_except(record.number)
-        self.study.spent = self.budget.spent
+        self.study.note("seconds", self.budget.spent)
+        self.folder.keep_weights(kept)
+        self.folder.keep_checkpoints({r.name for r in (*self.running.values(), *self.waiting)})
+        self.agenda.learn(record)
+        self.replan()
         self.on_finish(record)
-
-    def _deadline(self) -> float:
-        """When searching must stop, for the best trial so far to be refitted and tested in time."""
-        best = self.study.leader
-        for record in self.running.values():
-            best = record if record.beats(best) else best
-        if best is None or best.best is None:
-            return self.budget.deadline()
-        return self.budget.deadline(best.best.train_seconds, best.closing_seconds)

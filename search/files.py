@@ -2,16 +2,20 @@
 
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import yaml
 
 from trainables.errors import InputError
 
 FORMAT_VERSION = 1
+# What a spreadsheet would run, and what looks like that once escaped. A negative number is safe.
+_FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*[-=+@\t\r]")
 
 
 def read_yaml(path: Path) -> dict[Any, Any]:
@@ -36,7 +40,8 @@ def check_version(content: dict[Any, Any], path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    partial = path.with_name(f".{path.name}.partial")
+    # Named for this process, since a report may be written by two at once.
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -50,6 +55,27 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def write(path: Path, content: bytes | str) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
+
+
+def as_cell(text: str) -> str:
+    """Text for a CSV file, with an apostrophe before what a spreadsheet would run."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = dict(json.loads(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, TypeError):
+        raise InputError(f"{path} is damaged") from None
+    check_version(content, path)
+    return content
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

@@ -1,18 +1,19 @@
 """The output folder: whose it is, and where things lie in it."""
 
+import errno
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from search.files import check_version, write, write_json
-from trainables.errors import InputError
+from search.files import read_json, write, write_json
+from search.study import mend
+from trainables.errors import InputError, SearchError
 
-_IDENTITY = "search.json"
 _LOCK = ".lock"
 
 
@@ -20,26 +21,53 @@ _LOCK = ".lock"
 class Folder:
     path: Path
 
+    @classmethod
+    def of_search(cls, path: Path | str) -> Self:
+        folder = cls(Path(path).expanduser())
+        if not folder.about.is_file():
+            raise InputError(f"{path} is not the output folder of a search: it has no search.json")
+        return folder
+
+    @property
+    def about(self) -> Path:
+        return self.path / "search.json"
+
     @property
     def journal(self) -> Path:
         return self.path / "journal.log"
 
-    def trial_weights(self, number: int) -> Path:
-        return self.path / f"trial-{number}.safetensors"
+    @property
+    def summary(self) -> Path:
+        """Written last, so an export is whole if it is there."""
+        return self.path / "summary.json"
 
-    def keep_weights(self, number: int, weights: bytes) -> None:
-        write(self.trial_weights(number), weights)
+    def weights(self, name: str, rerun: int = 0) -> Path:
+        return self.path / "state" / f"{name}.{rerun}.safetensors"
 
-    def drop_weights_except(self, number: int) -> None:
-        for file in self.path.glob("trial-*.safetensors"):
-            if file != self.trial_weights(number):
+    def checkpoint(self, name: str) -> Path:
+        return self.path / "state" / f"{name}.checkpoint.safetensors"
+
+    def keep_weights(self, names: Collection[str]) -> None:
+        for file in self.path.glob("state/*.[0-9]*.safetensors"):
+            if file.name.split(".")[0] not in names:
+                file.unlink()
+
+    def keep_checkpoints(self, names: Collection[str]) -> None:
+        for file in self.path.glob("state/*.checkpoint.safetensors"):
+            if file.name.split(".")[0] not in names:
                 file.unlink()
 
 
 @contextmanager
-def claim(path: Path, identity: dict[str, Any]) -> Iterator[Folder]:
+def claim(
+    path: Path,
+    identity: dict[str, Any],
+    notes: Mapping[str, Any],
+    attachments: Mapping[str, bytes],
+) -> Iterator[Folder]:
     """Hold the folder for this search. It must be new, empty, or this same search's."""
-    _check(path, identity)
+    folder = Folder(path)
+    _check(folder, identity)
     lock = FileLock(path / _LOCK, blocking=False)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -49,36 +77,48 @@ def claim(path: Path, identity: dict[str, Any]) -> Iterator[Folder]:
     except OSError as error:
         raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
-        _check(path, identity)  # again, since another search may have come and gone
-        write_json(path / _IDENTITY, identity)
-        yield Folder(path)
+        _check(folder, identity)  # again, since another search may have come and gone
+        write_json(folder.about, {**identity, **notes})
+        (path / "state").mkdir(exist_ok=True)
+        for partial in path.glob("**/.*.partial"):
+            partial.unlink(missing_ok=True)
+        for name, content in attachments.items():
+            write(path / name, content)
+        yield folder
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        with suppress(OSError):
+            mend(folder.journal)
+        raise SearchError(
+            f"no room to write in {path}: {error.strerror}. Finished trials are safe; "
+            "free some space and run the same command again."
+        ) from None
     finally:
         lock.release()
 
 
-def _check(path: Path, identity: dict[str, Any]) -> None:
-    file = path / _IDENTITY
-    if not file.exists():
+def _check(folder: Folder, identity: dict[str, Any]) -> None:
+    path = folder.path
+    if not folder.about.exists():
         if path.is_dir() and any(not entry.name.startswith(".") for entry in path.iterdir()):
             raise InputError(f"{path} holds other files; choose a new or empty folder with --out")
         return
-    try:
-        stored = dict(json.loads(file.read_bytes()))
-    except (ValueError, TypeError):
-        raise InputError(f"{file} is damaged; choose another folder with --out") from None
-    check_version(stored, file)
-    if difference := _difference({key: stored.get(key) for key in identity}, identity):
+    if difference := _difference(read_json(folder.about), json.loads(json.dumps(identity))):
         raise InputError(f"{path} holds another search: {difference}. Choose another with --out.")
 
 
 def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
-    for key in {**stored, **wanted}:
-        old, new = stored.get(key), wanted.get(key)
-        if old == new:
+    for key, new in wanted.items():
+        if (old := stored.get(key)) == new:
             continue
-        if key == "space":
-            return _difference(old or {}, new or {})
         if key == "data":
             return "its data, or the way that was read or split, differs"
+        if key == "code":
+            return "its model file has changed"
+        if key == "space":
+            model = next(model for model in new if (old or {}).get(model) != new[model])
+            old = (old or {}).get(model, {})
+            return f"{_difference(old, dict.fromkeys(old) | new[model])}, for {model}"
         return f"its {key} is {old}, not {new}"
     return None

@@ -1,11 +1,11 @@
 """What the search sends to a trial, and what comes back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from search.budget import Budget
-from search.record import Curve
-from trainables.trainer import Recipe, Validation
+from search.stopping import Yardstick
+from trainables.trainer import Curve, Recipe, Validation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,20 +16,28 @@ class Assignment:
     # When to stop for others' sake, and how long to run at the most.
     deadline: float
     allowance: float = math.inf
-    # The best finished trial's score: weights that cannot beat it are not worth sending.
-    to_beat: float = -math.inf
+    # None for a trial that is never stopped early.
+    yardstick: Yardstick | None = None
+    # Weights that score less are not worth sending.
+    to_keep: float = -math.inf
+    checkpoint: bytes | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
     """What a trial did since its last report."""
 
-    curve: Curve
+    # The validations from number `offset` on.
+    curve: Curve = field(default_factory=list)
+    offset: int = 0
     best: Validation | None = None
     weights: bytes | None = None
+    checkpoint: bytes | None = None
     seconds: float
     closing_seconds: float = 0.0
     validate_every: int = 1
-    device: str
+    device: str = "cpu"
+    node: str = ""
+    gpus: list[str] = field(default_factory=list)
     ended: str | None = None
     error: str | None = None

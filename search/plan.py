@@ -1,45 +1,93 @@
 """What a search is: everything that must stay the same for a folder's trials to compare."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, field
+from functools import cached_property
 from typing import Any
 
+from search.record import Record
 from search.space import Space
-from trainables.data.parts import Dataset
+from search.survey import survey
+from trainables.data.parts import Dataset, Task
 from trainables.data.source import Source
-from trainables.models import find_model
+from trainables.model import Model
+from trainables.models import digest, find_model
 from trainables.trainer import Recipe
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A model in the search."""
+
+    name: str
+    space: Space
+    # The source of a model that is not built in.
+    code: str | None = None
+
+    @property
+    def kind(self) -> type[Model]:
+        return find_model(self.name, self.code)
+
+    @property
+    def file(self) -> str | None:
+        """The name of that source's copy in the output folder."""
+        return None if self.code is None else f"{self.name}.py"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    model: str
+    entrants: dict[str, Entrant]
     metric: str
     seed: int
-    space: Space
     source: Source
     dataset: Dataset
-    refit: bool
-
-    def recipe(self, params: dict[str, Any]) -> Recipe:
-        return Recipe(model=self.model, params=params, metric=self.metric, seed=self.seed)
-
-    @property
-    def trial_memory(self) -> int:
-        """About how many bytes the largest trial in the space needs."""
-        model = find_model(self.model)
-        largest = {name: self.space.largest(name) for name in ("embedding_dim", "layers")}
-        return model.memory(model.Params.parse(largest), self.dataset.training)
+    refit: bool = False
+    blend: bool = False
+    baselines: bool = False
+    # Reruns of each finalist. None takes a few, as far as time allows.
+    reruns: int | None = None
+    # The command that asks for this search, and files that it needs in the output folder.
+    command: str = ""
+    attachments: dict[str, bytes] = field(default_factory=dict)
 
     @property
-    def small(self) -> bool:
-        return self.trial_memory <= 10**9
+    def task(self) -> Task:
+        return next(iter(self.entrants.values())).kind.task
+
+    def recipe(self, record: Record, rerun: int = 0) -> Recipe:
+        entrant = self.entrants.get(record.model) if record.origin != "baseline" else None
+        return Recipe(
+            model=record.model,
+            code=entrant.code if entrant else None,
+            params=record.params,
+            metric=self.metric,
+            seed=(self.seed + rerun) % 2**63,
+        )
+
+    @cached_property
+    def trial_memory(self) -> dict[str, int]:
+        """About how many bytes the largest trial of each model needs."""
+        return {
+            name: one.kind.memory(one.kind.Params.parse(one.space.largest()), self.dataset.training)
+            for name, one in self.entrants.items()
+        }
+
+    def notes(self) -> dict[str, Any]:
+        """What the report tells besides."""
+        conditions = {
+            name: {key: astuple(only) for key, only in one.kind.Params.conditions().items()}
+            for name, one in self.entrants.items()
+        }
+        facts = survey(self.source, self.dataset)
+        return {"command": self.command, "survey": facts, "conditions": conditions}
 
     def identity(self) -> dict[str, Any]:
         """Data is known by its content, so files may be moved or saved again."""
+        entrants = self.entrants.items()
         return {
-            "model": self.model,
+            "model": ",".join(sorted(self.entrants)),
+            "code": {name: digest(one.code) for name, one in entrants if one.code is not None},
             "data": self.dataset.fingerprint,
             "metric": self.metric,
             "seed": self.seed,
-            "space": self.space.entries(),
+            "space": {name: one.space.entries() for name, one in entrants},
         }

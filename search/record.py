@@ -1,12 +1,13 @@
 """What is known of one trial. The journal keeps it whole."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainables.trainer import Validation
+from trainables.trainer import Curve, Validation
 
-# (epoch, score) at each validation.
-Curve = list[tuple[int, float]]
+# The number of a baseline or a blend, which are scored as trials are but are not in the study.
+NO_TRIAL = -1
 
 
 @dataclass(kw_only=True)
@@ -14,9 +15,14 @@ class Record:
     """One trial, running or finished."""
 
     number: int
+    model: str
     params: dict[str, Any]
+    # "default", "start" (the portfolio, or a warm start), "drawn", "baseline" or "blend".
+    origin: str = "drawn"
+    # Another seed would give another score.
+    seeded: bool = False
     state: str = "running"
-    # Why it ended: epochs, patience, halving, time, interrupt, or the error.
+    # Why it ended: epochs, patience, converged, behind, time, interrupt, or the error.
     reason: str = ""
     best: Validation | None = None
     curve: Curve = field(default_factory=list)
@@ -27,17 +33,43 @@ class Record:
     validate_every: int = 1
     threads: int = 1
     device: str = "cpu"
+    # Ray's id of the node that ran it last, and of the GPUs that it had there.
+    node: str = ""
+    gpus: list[str] = field(default_factory=list)
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "Record":
+        best = stored["best"] and Validation(**stored["best"])
+        return replace(cls(**stored), best=best, curve=list(map(tuple, stored["curve"])))
+
+    @property
+    def name(self) -> str:
+        return self.model if self.number == NO_TRIAL else f"trial-{self.number}"
 
     @property
     def score(self) -> float | None:
         return self.best.score if self.best and self.state != "failed" else None
 
     @property
+    def result(self) -> Validation:
+        """`best`, of a trial that is known to have one."""
+        assert self.best is not None
+        return self.best
+
+    @property
     def epochs(self) -> int:
         return self.curve[-1][0] if self.curve else 0
 
+    @property
+    def cut_short(self) -> bool:
+        return self.reason not in ("epochs", "patience", "converged")
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Sorts the best first. Of equal scores the earlier trial wins, and a blend loses."""
+        return -self.result.score, math.inf if self.number == NO_TRIAL else self.number
+
     def beats(self, other: "Record | None") -> bool:
-        """Of equal scores the earlier trial wins, in whichever order they finish."""
         if self.score is None or other is None or other.score is None:
             return self.score is not None
-        return (self.score, -self.number) > (other.score, -other.number)
+        return self.rank < other.rank

@@ -2,115 +2,233 @@
 
 import math
 import signal
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from threading import Event
 from typing import Any
 
-import safetensors.torch
-
 from search import cluster, console, export
+from search.baselines import BaselineTask
 from search.budget import Budget
 from search.cli import say
-from search.cluster import Machines
-from search.director import Director
-from search.final import finalise
-from search.folder import Folder, claim
+from search.confirm import Closing, Findings
+from search.director import TIME_IS_UP, Director
+from search.files import read_json, write_json
+from search.folder import claim
+from search.machines import Machines
 from search.plan import Plan
+from search.pool import Tasks
 from search.record import Record
+from search.reporting.page import write_report
 from search.study import Study
-from trainables import runtime
-from trainables.errors import SearchError
+from search.summary import summarise
+from search.table import TrialTable
+from search.verdict import verdict
+from trainables.errors import InputError, SearchError
 from trainables.memory import require_memory, total_memory
+from trainables.model import Learner
 
-# With a winner in hand, Ray is not started for less time than it takes to start.
+# With a winner in hand, no trial is started with less time than Ray takes to start.
 _START_SECONDS = 10.0
+# Among several models, one that cannot be cut short gets no trial of over this share of the time.
+_ONE_TRIAL_SHARE = 0.15
+# A command that finds only the closing stage left to do has at least this share of the time for it.
+_CLOSING_SHARE = 0.3
 
 
-def search(
-    plan: Plan, out: Path, budget: Budget, machines: Machines
-) -> tuple[dict[str, Any], bool]:
-    """Run what remains of the search in `out`. Returns its summary, and if it was interrupted."""
+def run_search(plan: Plan, out: Path, budget: Budget, machines: Machines) -> dict[str, Any]:
+    """Run what remains of the search in `out`, and return its summary."""
     if not machines.address:
         cluster.check_local(machines)
-        advice = "narrow embedding_dim or layers with --set or --space"
-        require_memory(plan.trial_memory, "the largest trial in this space", advice)
-    with claim(out, plan.identity()) as folder, _catching_signals() as interrupted:
-        study = Study(folder.journal, plan.space, plan.seed)
+    models = _affordable(plan, budget, machines)
+    with (
+        claim(out, plan.identity(), plan.notes(), plan.attachments) as folder,
+        _catching_signals() as interrupted,
+    ):
+        study = Study(folder.journal)
         budget = replace(budget, start=budget.start - study.spent)
-        if study.finished:
-            say(f"Resuming {out}: {len(study.finished)} trials done in {study.spent:.0f}s")
-
-        def on_finish(record: Record) -> None:
-            export.write_trials(out, plan, study)
-            say(console.trial_line(plan, study, record))
-
-        director = Director(plan, study, folder, budget, interrupted, on_finish)
-        reason = director.why_not_more(_START_SECONDS if study.leader else 0)
-        if not reason:
-            _run_trials(director, machines)
-            study.spent = budget.spent
-            reason = director.why_not_more()
-        export.write_trials(out, plan, study)
-        if len(study.finished) < budget.trials < math.inf:
-            say(f"Stopped after {len(study.finished)} of {budget.trials} trials: {reason}")
-        if study.leader is None:
-            raise KeyboardInterrupt if interrupted.is_set() else SearchError(_why_no_winner(study))
-        return _export(plan, study, folder, interrupted), interrupted.is_set()
+        director = Director(plan, models, folder, study, budget, interrupted)
+        return _Search(director, machines).run()
 
 
-def _run_trials(director: Director, machines: Machines) -> None:
-    plan, study = director.plan, director.study
+class _Search:
+    def __init__(self, director: Director, machines: Machines) -> None:
+        self.director, self.machines, self.standings = director, machines, director.standings
+        self.plan, self.folder, self.study = director.plan, director.folder, director.study
+        self.interrupted = director.interrupted.is_set
+        self.baselines = BaselineTask(self.plan, self.study, director.budget)
+        self.table = TrialTable(self.folder.path / "trials.csv", self.plan)
+        self.table.add(self.standings.finished)
+        director.on_finish = self._on_finish
+        self._count_baselines()
+        # Why the trials ended.
+        self.reason: str | None = None
 
-    def status() -> str:
-        return console.status_line(plan, study, list(director.running.values()), director.budget)
+    def run(self) -> dict[str, Any]:
+        director, finished = self.director, self.standings.finished
+        if finished:
+            done = f"{len(finished)} trials done in {self.study.spent:.0f}s"
+            say(f"Resuming {self.folder.path}: {done}")
+        self.reason = director.why_not_more(_START_SECONDS if self.standings.leader else 0)
+        findings = None
+        if not self.reason or (self.standings.leader and not self._standing_export()):
+            findings = self._on_ray()
+        if len(finished) < director.budget.trials < math.inf:
+            say(f"Stopped after {len(finished)} of {director.budget.trials} trials: {self.reason}")
+        if not (director.unfinished or self.standings.leader):
+            raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
+        return self._export(findings)
 
-    with console.live_status(status), cluster.running_ray(machines.address) as scratch:
-        from search.tuning import tune_trials  # only now may Ray be imported
+    def _on_ray(self) -> Findings | None:
+        """The trials, then the closing stage, unless the folder's export still stands."""
+        director, plan, machines = self.director, self.plan, self.machines
+        if self.reason and director.budget.timed:
+            director.grant(_CLOSING_SHARE * director.budget.seconds)
+        with (
+            console.live_status(lambda: console.status_line(director)),
+            cluster.running_ray(machines.address) as scratch,
+        ):
+            from search.capacity import Capacity
+            from search.tuning import tune_trials
 
-        nodes = cluster.live_nodes()
-        slot = machines.slot(nodes, small=plan.small)
-        # On this machine, no more trials than its memory holds.
-        most = math.inf if machines.address or slot.gpus else total_memory() // plan.trial_memory
-        count = min(slot.count(nodes), most)
-        room = f"{count} at a time" if count else "waiting for a node that can run one"
-        say(f"Searching {plan.model} on validation {plan.metric}: {slot} a trial, {room}")
-        tune_trials(director, slot, scratch, most=most, elastic=bool(machines.address))
+            memory = max(plan.trial_memory[model] for model in director.agenda.spaces)
+            # On this machine, no more trials than its memory holds.
+            capacity = Capacity(
+                machines, memory, math.inf if machines.address else max(1, total_memory() // memory)
+            )
+            capacity.await_room(director.is_over if not self.reason else self.interrupted)
+            director.timetable.slots = capacity.count()
+            self.baselines.start()
+            if not self.reason:
+                names = ", ".join(director.agenda.spaces)
+                room = f"{capacity.slot} a trial, {capacity.count()} at a time"
+                say(f"Searching {names} on validation {plan.metric}: {room}")
+                tune_trials(director, capacity, scratch, self._between)
+                self.reason = director.why_not_more() or TIME_IS_UP
+                if capacity.is_stranded():
+                    self.reason = capacity.refusal()
+                self.study.note("seconds", director.budget.spent)
+            if not self.standings.leader or self.interrupted():
+                return None
+            self.baselines.finish(
+                lambda: self.interrupted() or capacity.is_stranded() or self._is_late()
+            )
+            self._count_baselines()
+            if self._standing_export():
+                return None
+            closing = Closing(director, self.baselines.found)
+            return closing.run(Tasks(capacity), remote=bool(machines.address))
+
+    def _is_late(self) -> bool:
+        director = self.director
+        return time.time() > director.budget.end - director.timetable.final(self._leader()) * 2
+
+    def _export(self, findings: Findings | None) -> dict[str, Any]:
+        plan, director, leader = self.plan, self.director, self._leader()
+        summary = None if findings else self._standing_export()
+        if summary is None:
+            findings = findings or Closing(director, self.baselines.found).hurried()
+            export.write_winner(
+                self.folder, plan, findings.winner.record, findings.winner.finals[0]
+            )
+            basis = {"leader": leader.name} if self.interrupted() else self._basis()
+            summary = summarise(plan, findings) | {
+                "interrupted": self.interrupted(),
+                "basis": basis,
+            }
+            summary["seconds"] = self._seconds()
+            spent = director.budget.spent
+            if self.reason == TIME_IS_UP and not self.interrupted():
+                spent = max(spent, director.budget.seconds)  # the same command has nothing left
+            if not self.interrupted():
+                self.study.note("seconds", spent)
+        trial = summary["trial"]
+        record = leader if trial in (None, leader.number) else self.study.records[trial]
+        summary["trials"] = self.standings.counts
+        summary["verdict"] = verdict(summary, record, plan.entrants[record.model])
+        export.write_leaders(self.folder, plan, self.standings.leaders.values())
+        write_json(self.folder.summary, summary)
+        write_report(self.folder, self.standings.finished)
+        return read_json(self.folder.summary) | {"interrupted": self.interrupted()}
+
+    def _seconds(self) -> dict[str, float]:
+        return {
+            "trials": self.study.spent,
+            "baselines": self.baselines.found.seconds,
+            "closing": self.director.budget.spent - self.study.spent,
+        }
+
+    def _basis(self) -> dict[str, Any]:
+        """All that the closing stage's findings follow from."""
+        plan = self.plan
+        return {
+            "leader": self._leader().name,
+            "trials": sorted(self.standings.kept),
+            "baselines": {name: one.params for name, one in self.baselines.found.best.items()},
+            "options": [plan.refit, plan.reruns, plan.blend, plan.baselines],
+        }
+
+    def _standing_export(self) -> dict[str, Any] | None:
+        """The folder's summary, if to export again would give nothing better."""
+        if not (self.folder.summary.exists() and (self.folder.path / "best.yaml").exists()):
+            return None
+        summary, basis = read_json(self.folder.summary), self._basis()
+        if self.interrupted() and not self.director.unfinished:
+            return summary if summary["basis"]["leader"] == basis["leader"] else None
+        return summary if summary["basis"] == basis else None
+
+    def _leader(self) -> Record:
+        return self.director.unfinished or self.standings.finalists[0]
+
+    def _on_finish(self, record: Record) -> None:
+        self.table.add([record])
+        say(console.trial_line(self.plan, self.standings, record))
+
+    def _between(self) -> None:
+        if self.baselines.poll():
+            self._count_baselines()
+
+    def _count_baselines(self) -> None:
+        self.director.timetable.baselines = list(self.baselines.found.best.values())
+        self.director.replan()
+
+    def _why_no_winner(self) -> str:
+        if finished := self.standings.finished:
+            return f"every trial failed; the first error was: {finished[0].reason}"
+        if self.reason == TIME_IS_UP:
+            return "the time ran out before any trial was validated; give it more with --time"
+        return f"no trial was validated: {self.reason}"
 
 
-def _export(plan: Plan, study: Study, folder: Folder, interrupted: Event) -> dict[str, Any]:
-    winner = study.leader
-    assert winner is not None and winner.best is not None
-    if (test := export.exported_test(folder.path, winner, plan.refit)) is not None:
-        return export.write_summary(folder.path, plan, study, test, plan.refit)
-    if refit := plan.refit and not interrupted.is_set():
-        say("Refitting the winner on train and validation")
-    runtime.configure(winner.threads)
-    final = finalise(
-        plan.recipe(winner.params),
-        plan.dataset,
-        weights=safetensors.torch.load_file(folder.trial_weights(winner.number)),
-        steps=winner.best.step,
-        refit=refit,
-        device=runtime.device_like(winner.device),
-        cut=interrupted.is_set,
-    )
-    export.write_winner(folder.path, plan, winner, final)
-    return export.write_summary(folder.path, plan, study, final.test, final.refitted)
-
-
-def _why_no_winner(study: Study) -> str:
-    if study.finished:
-        return f"every trial failed; the first error was: {study.finished[0].reason}"
-    return "the time ran out before any trial was validated; give it more with --time"
+def _affordable(plan: Plan, budget: Budget, machines: Machines) -> list[str]:
+    """The models that get trials. Closed forms go first: they soon give the others a mark."""
+    models = []
+    for name, entrant in plan.entrants.items():
+        kind, first = entrant.kind, entrant.space.starts[:2][-1]
+        seconds = kind.core_seconds(kind.Params.parse(first), plan.dataset.training)
+        try:
+            if not machines.address:
+                what = f"the largest {name} trial in this space"
+                require_memory(plan.trial_memory[name], what, "narrow it with --set or --space")
+            if len(plan.entrants) > 1 and seconds > _ONE_TRIAL_SHARE * budget.seconds:
+                raise InputError(f"one trial needs about {seconds:,.0f} s; give it more --time")
+            models.append(name)
+        except InputError as error:
+            if not models and name == list(plan.entrants)[-1]:
+                raise
+            say(f"Leaving out {name}: {error}")
+    return sorted(models, key=lambda name: issubclass(plan.entrants[name].kind, Learner))
 
 
 @contextmanager
-def _catching_signals() -> Iterator[Event]:
-    interrupted = Event()
-    kinds = signal.SIGINT, signal.SIGTERM
+def _catching_signals() -> Iterator[threading.Event]:
+    interrupted = threading.Event()
+    # Only the main thread gets signals, or may ask for them.
+    main = threading.current_thread() is threading.main_thread()
+    kinds = (signal.SIGINT, signal.SIGTERM) if main else ()
     before = [signal.signal(kind, lambda *_: interrupted.set()) for kind in kinds]
     try:
         yield interrupted

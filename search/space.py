@@ -1,14 +1,12 @@
 """The search space: a model's declared ranges, changed by `--space` and `--set`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from search.files import read_yaml
 from trainables.errors import InputError, unknown
 from trainables.params import Choice, Domain, Params, Range, Value, explain
 
@@ -17,7 +15,6 @@ _RANGE_KEYS = ("low", "high", "log")
 
 @dataclass(frozen=True)
 class Space:
-    fixed: dict[str, Value]
     domains: dict[str, Domain]
     # Tried first: the published defaults, then the model's other starts, each moved only as far as
     # the user's own values and ranges demand.
@@ -25,11 +22,14 @@ class Space:
 
     @classmethod
     def build(
-        cls, params: type[Params], settings: Mapping[str, Any], file: Path | None = None
+        cls,
+        params: type[Params],
+        entries: Mapping[str, Any],
+        warm: Iterable[Mapping[str, Any]] = (),
     ) -> "Space":
-        entries = {**(read_yaml(file) if file else {}), **settings}
+        """`entries` are values, lists and ranges. `warm` points go before the model's starts."""
         domains = params.domains()
-        starts = [params.parse(start).model_dump() for start in ({}, *params.starts)]
+        starts = [params.parse(start).model_dump() for start in ({}, *warm, *params.starts)]
         for name, entry in entries.items():
             domain = _domain(params, name, entry)
             for start in starts:
@@ -38,17 +38,39 @@ class Space:
                 domains.pop(name, None)
             else:
                 domains[name] = domain
-        fixed = {name: value for name, value in starts[0].items() if name not in domains}
-        return cls(fixed, domains, [s for n, s in enumerate(starts) if s not in starts[:n]])
+        for start in starts:  # what is not searched is the same in all trials
+            start |= {name: value for name, value in starts[0].items() if name not in domains}
+        return cls(domains, [s for n, s in enumerate(starts) if s not in starts[:n]])
+
+    @classmethod
+    def of(cls, entries: Mapping[str, Any]) -> "Space":
+        """The ranges that `entries` gave, without the model."""
+        domains: dict[str, Domain] = {
+            name: Range(**entry) if isinstance(entry, dict) else Choice(tuple(entry))
+            for name, entry in entries.items()
+            if isinstance(entry, dict | list)
+        }
+        return cls(domains, [])
+
+    @property
+    def fixed(self) -> dict[str, Value]:
+        return {name: value for name, value in self.starts[0].items() if name not in self.domains}
 
     @property
     def size(self) -> float:
         """1 if nothing is left to search; further trials would only repeat the first."""
         return math.inf if self.domains else 1
 
-    def largest(self, name: str) -> float:
-        domain = self.domains.get(name) or Choice((self.fixed[name],))
-        return domain.high if isinstance(domain, Range) else max(map(float, domain.values))
+    def largest(self) -> dict[str, Any]:
+        """The point where every searched number is at its highest."""
+        return self.starts[0] | {
+            name: domain.high if isinstance(domain, Range) else max(domain.values)
+            for name, domain in self.domains.items()
+        }
+
+    def inside(self, params: Mapping[str, Any]) -> dict[str, Value]:
+        """The nearest searched values; a published default may lie outside the ranges."""
+        return {name: domain.nearest(params[name]) for name, domain in self.domains.items()}
 
     def entries(self) -> dict[str, Any]:
         """The whole space, in the form that a `--space` file has."""

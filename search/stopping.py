@@ -1,39 +1,54 @@
-"""Successive halving across trials. It reads the trials' records, and keeps no state of its own."""
+"""Which trials stop early. benchmarks/replay.py is the evidence for the rule and its figures."""
 
 import math
-from collections.abc import Iterable
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Self
 
 from search.record import Record
+from trainables.trainer import Curve
 
-# Rungs lie at 16, 32, 64, ... validations. Validations are spaced by steps, not epochs: a trial
-# with large batches takes few steps an epoch, and would look slow beside the others.
-FIRST_RUNG = 16
-# A trial is not judged against fewer than this many others.
-_MIN_PEERS = 2
+# No trial is judged before this many validations, nor before this share of the leader's cost.
+_VALIDATIONS, _GRACE = 4, 0.5
+# A trial is credited with repeating, this many times, its gain in the latter half of its run.
+_OPTIMISM = 4
+# It has converged when that gain is below this share of all that it gained, and not before so many
+# validations: a slow starter's first scores are level too.
+_SETTLED, _SETTLED_VALIDATIONS = 0.003, 12
+# Once it has run for this share of the budget, the gain must be this share of its score, or of what
+# its score lacks of 1.
+_LONG, _WORTHWHILE = 0.125, 0.01
 
 
-def at_rung(validations: int) -> bool:
-    return validations >= FIRST_RUNG and math.log2(validations / FIRST_RUNG).is_integer()
+@dataclass(frozen=True, kw_only=True)
+class Yardstick:
+    """What a trial must look able to beat. With no `budget` of seconds, costs are validations."""
 
+    score: float = -math.inf
+    cost: float = 0.0
+    budget: float = math.inf
+    # Such a trial is never taken to have converged.
+    patient: bool = False
 
-def falls_behind(record: Record, others: Iterable[Record]) -> bool:
-    """Whether a trial that has just reached a rung is in the worse half of those that did.
+    @classmethod
+    def of(cls, leader: Record | None, budget: float, *, patient: bool = False) -> Self:
+        if leader is None:
+            return cls(budget=budget, patient=patient)
+        scores = [score for _, score, _ in leader.curve]
+        at = scores.index(max(scores))
+        cost = leader.curve[at][2] if math.isfinite(budget) else at + 1
+        return cls(score=scores[at], cost=cost, budget=budget, patient=patient)
 
-    A trial that ran to its own end stands at every later rung with its final score.
-    """
-    length = len(record.curve)
-    if not at_rung(length):
-        return False
-
-    def score(trial: Record) -> float:
-        return max(value for _, value in trial.curve[:length])
-
-    peers = [
-        score(other)
-        for other in others
-        if other is not record
-        and other.score is not None
-        and (len(other.curve) >= length or other.reason in ("epochs", "patience"))
-    ]
-    own = score(record)
-    return len(peers) >= _MIN_PEERS and sum(peer > own for peer in peers) > len(peers) / 2
+    def why_stop(self, curve: Curve) -> str | None:
+        if (count := len(curve)) < _VALIDATIONS:
+            return None
+        bests = list(accumulate((score for _, score, _ in curve), max))
+        costs = [point[2] for point in curve] if math.isfinite(self.budget) else range(1, count + 1)
+        best, cost = bests[-1], costs[-1]
+        gain = best - bests[max(0, bisect_right(costs, cost / 2) - 1)]
+        if best + _OPTIMISM * gain < self.score:
+            return "behind" if cost >= _GRACE * self.cost else None
+        settled = count >= _SETTLED_VALIDATIONS and gain < _SETTLED * (best - bests[0])
+        too_slow = cost > _LONG * self.budget and gain < _WORTHWHILE * min(best, 1 - best)
+        return "converged" if (settled or too_slow) and not self.patient else None

@@ -1,109 +1,94 @@
-"""The Optuna study. Its journal is the search's only state."""
+"""The Optuna study. Its journal is the search's state."""
 
 import os
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
+from search.files import FORMAT_VERSION
 from search.record import Record
-from search.space import Space
-from trainables.params import Choice, Domain
-from trainables.trainer import Validation
 
 STUDY_NAME = "graphtune"
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-# A search of minutes has tens of trials, so TPE cannot wait for Optuna's usual ten.
-_RANDOM_TRIALS = 5
 
 
 class Study:
-    def __init__(self, journal: Path, space: Space, seed: int) -> None:
-        """The caller holds the output folder's lock."""
+    """For the one command that holds the output folder's lock."""
+
+    def __init__(self, journal: Path) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        _mend(journal)
-        self.space, self.seed = space, seed
-        storage = JournalStorage(JournalFileBackend(str(journal)))
-        if not storage.get_all_studies():
-            optuna.create_study(storage=storage, study_name=STUDY_NAME, direction="maximize")
-        self.study = optuna.load_study(storage=storage, study_name=STUDY_NAME)
-        self.finished: list[Record] = []
-        self.leader: Record | None = None
-        self._open: dict[int, optuna.Trial] = {}
-        self._orphans: list[optuna.Trial] = []
-        for frozen in self.study.get_trials(deepcopy=False):
-            if frozen.state.is_finished():
-                self._add(_restore(frozen.user_attrs["record"]))
-            elif frozen.state == TrialState.RUNNING:
-                self._orphans.append(optuna.Trial(self.study, frozen._trial_id))
+        mend(journal)
+        self.storage = JournalStorage(JournalFileBackend(str(journal)))
+        if not self.storage.get_all_studies():
+            optuna.create_study(storage=self.storage, study_name=STUDY_NAME, direction="maximize")
+        self.id = self.storage.get_study_id_from_name(STUDY_NAME)
+        self.notes = dict(self.storage.get_study_user_attrs(self.id))
+        self.note("format_version", FORMAT_VERSION)
+        self.records: list[Record] = []
+        self._ids: list[int] = []
+        for trial in self.storage.get_all_trials(self.id, deepcopy=False):
+            self.records.append(record := Record.restore(trial.user_attrs["record"]))
+            self._ids.append(trial._trial_id)
+            if record.state in STATES and not trial.state.is_finished():
+                self._close(record)  # killed between the two writes of `tell`
 
     @property
     def spent(self) -> float:
         """Seconds that commands have spent on this folder."""
-        return self.study.user_attrs.get("seconds", 0.0)
+        return self.notes.get("seconds", 0.0)
 
-    @spent.setter
-    def spent(self, seconds: float) -> None:
-        self.study.set_user_attr("seconds", seconds)
+    def note(self, name: str, value: Any) -> None:
+        if self.notes.get(name) != value:
+            self.storage.set_study_user_attr(self.id, name, value)
+            self.notes[name] = value
 
-    def counts(self) -> dict[str, int]:
-        counts = Counter(record.state for record in self.finished)
-        return {state: counts[state] for state in STATES}
-
-    def ask(self) -> Record:
-        """The next trial: one that an earlier command left unfinished, or else a new one."""
-        space, number = self.space, len(self.finished) + len(self._open)
-        # Seeded for each trial, so that a search that was resumed draws as one that was not.
-        self.study.sampler = optuna.samplers.TPESampler(
-            n_startup_trials=_RANDOM_TRIALS, seed=(self.seed * 1_000_003 + number) % 2**32
+    def begin(
+        self, record: Record, params: Mapping[str, Any], domains: Mapping[str, BaseDistribution]
+    ) -> None:
+        """One write, so that a trial is there with all of its parameters or not at all."""
+        trial = optuna.trial.create_trial(
+            state=TrialState.RUNNING,
+            params=dict(params),
+            distributions=dict(domains),
+            user_attrs={"record": asdict(record)},
         )
-        if number < len(space.starts) and not self._orphans:
-            # A default may lie outside its range; Optuna is told the nearest value inside.
-            start = space.starts[number]
-            inside = {name: domain.nearest(start[name]) for name, domain in space.domains.items()}
-            if not self.study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-                self.study.enqueue_trial(inside)
-        trial = self._orphans.pop(0) if self._orphans else self.study.ask()
-        drawn = {name: _suggest(trial, name, domain) for name, domain in space.domains.items()}
-        self._open[trial.number] = trial
-        return Record(number=trial.number, params=space.starts[0] | (drawn if trial.number else {}))
+        self._ids.append(self.storage.create_new_trial(self.id, trial))
+        self.records.append(record)
 
     def tell(self, record: Record) -> None:
-        trial = self._open.pop(record.number)
-        trial.set_user_attr("record", asdict(record))
-        if record.score is not None:
-            trial.report(record.score, len(record.curve))  # by which TPE ranks pruned trials
-        value = record.score if record.state == "complete" else None
-        self.study.tell(trial, value, state=STATES[record.state])
-        self._add(record)
+        self.storage.set_trial_user_attr(self._ids[record.number], "record", asdict(record))
+        self._close(record)
 
-    def _add(self, record: Record) -> None:
-        self.finished.append(record)
-        if record.beats(self.leader):
-            self.leader = record
+    def _close(self, record: Record) -> None:
+        values = None if record.score is None else [record.score]
+        self.storage.set_trial_state_values(self._ids[record.number], STATES[record.state], values)
 
 
-def _suggest(trial: optuna.Trial, name: str, domain: Domain) -> Any:
-    if isinstance(domain, Choice):
-        return trial.suggest_categorical(name, domain.values)
-    if isinstance(domain.low, int) and isinstance(domain.high, int):
-        return trial.suggest_int(name, domain.low, domain.high, log=domain.log)
-    return trial.suggest_float(name, domain.low, domain.high, log=domain.log)
+def read_journal(journal: Path) -> list[Record]:
+    """The finished trials. This writes nothing, so a search may be running."""
+    if not journal.is_file():
+        return []
+    storage = JournalStorage(JournalFileBackend(str(journal)))
+    trials = (
+        trial
+        for study in storage.get_all_studies()
+        for trial in storage.get_all_trials(study._study_id, deepcopy=False)
+    )
+    records = (Record.restore(trial.user_attrs["record"]) for trial in trials)
+    return [record for record in records if record.state in STATES]
 
 
-def _restore(stored: dict[str, Any]) -> Record:
-    record = Record(**stored)
-    record.best = stored["best"] and Validation(**stored["best"])
-    record.curve = [(epoch, score) for epoch, score in stored["curve"]]
-    return record
-
-
-def _mend(journal: Path) -> None:
-    """Undo what a kill leaves: Optuna's lock, good for a 30 s wait, and half a last line."""
+def mend(journal: Path) -> None:
+    """Undo what a kill or a full disk leaves: Optuna's lock, good for 30 s, and half a line."""
     Path(f"{journal}.lock").unlink(missing_ok=True)
-    if journal.exists():
-        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+    if (
+        journal.exists()
+        and (whole := journal.read_bytes().rfind(b"\n") + 1) < journal.stat().st_size
+    ):
+        os.truncate(journal, whole)

@@ -32,7 +32,10 @@ def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
 
 
 def short_form(source: Source, dataset: Dataset) -> str:
-    facts = survey(source, dataset)
+    return _head(source, dataset, survey(source, dataset))
+
+
+def _head(source: Source, dataset: Dataset, facts: dict[str, Any]) -> str:
     kind = " (synthetic: generated, not real data)" if source.synthetic else ""
     carved = " (valid is carved from the train file)" if dataset.carved else ""
     lines = [f"Data: {source.name}{kind}: {_counts(dataset.survey.totals)}", *facts["files"]]
@@ -45,7 +48,7 @@ def short_form(source: Source, dataset: Dataset) -> str:
 def long_form(source: Source, dataset: Dataset) -> str:
     facts = survey(source, dataset)
     lines = [
-        short_form(source, dataset),
+        _head(source, dataset, facts),
         f"rows: {facts['rows']:,} read, {sum(facts['split'].values()):,} kept",
         f"density: {facts['density']:.3%}",
         f"cold (held out, with no training pair): {_counts(facts['cold'])}",

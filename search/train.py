@@ -3,14 +3,14 @@
 import argparse
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search.cli import Parser, number, say
-from search.data_flags import FLAGS, add_data_flags, read_data
+from search.data_flags import FLAGS, add_data_flags, reading_from
 from trainables.errors import InputError
-from trainables.models import find_model
+from trainables.models import find_model, read_model
 
 if TYPE_CHECKING:
     from trainables.data.parts import Dataset
@@ -58,21 +58,24 @@ def _train(args: argparse.Namespace) -> int:
 
 
 def _from_flags(args: argparse.Namespace) -> _Job:
-    model = find_model(args.model)
+    name, code = read_model(args.model)
+    model = find_model(name, code)
 
     import torch
 
+    from search.reading import read_data
     from trainables import runtime
     from trainables.metrics import Metric
     from trainables.trainer import Recipe
 
     recipe = Recipe(
-        model=args.model,
+        model=name,
+        code=code,
         params=model.Params.parse(dict(args.set or [])).model_dump(),
         metric=Metric.parse(model.task, args.metric).name,
         seed=args.seed or 0,
     )
-    _, dataset = read_data(args, model.task)
+    _, dataset = read_data(args.data, reading_from(args), model.task)
     return _Job(
         recipe, dataset, dataset.carved, torch.get_num_threads(), runtime.device_like("cuda")
     )
@@ -83,28 +86,28 @@ def _from_export(args: argparse.Namespace) -> _Job:
         if getattr(args, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} is settled by {args.export}")
 
-    from search.export import Best
+    from search.best import Best
     from search.survey import short_form
     from trainables import runtime
     from trainables.data.load import load
     from trainables.data.source import locate
-    from trainables.trainer import Recipe
 
-    best = Best.read(args.export / "best.yaml" if args.export.is_dir() else args.export)
+    file = args.export / "best.yaml" if args.export.is_dir() else args.export
+    best = Best.read(file)
+    recipe = best.recipe(file.parent)
     moved = {
         "location": locate(args.data or best.data.location),
         "features": args.features or best.data.features,
     }
     source = best.data.model_copy(update=moved)
-    dataset = load(source, find_model(best.model).task)
+    dataset = load(source, find_model(recipe.model, recipe.code).task)
     if dataset.fingerprint != best.fingerprint:
         raise InputError(
             f"{source.location} is not the data that this export was tuned on; "
             "to train on other data, use --model and --set"
         )
     say(short_form(source, dataset))
-    seed = best.seed if args.seed is None else args.seed
-    recipe = Recipe(model=best.model, params=best.params, metric=best.metric, seed=seed)
+    recipe = recipe if args.seed is None else replace(recipe, seed=args.seed)
     device = runtime.device_like(best.device)
     return _Job(
         recipe, dataset, best.refit, best.threads, device, best.best_step, best.validate_every
@@ -113,13 +116,13 @@ def _from_export(args: argparse.Namespace) -> _Job:
 
 def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
     from search import console
-    from search.final import finalise
     from trainables import runtime
+    from trainables.final import finalise
     from trainables.memory import require_memory
     from trainables.trainer import Trainer
 
     runtime.configure(threads)
-    model = find_model(job.recipe.model)
+    model = find_model(job.recipe.model, job.recipe.code)
     needed = model.memory(model.Params.parse(job.recipe.params), job.dataset.training)
     if job.device == "cpu":
         require_memory(needed, "this training", "lower embedding_dim or layers")

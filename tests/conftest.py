@@ -1,5 +1,6 @@
 import os
-from importlib.util import find_spec
+import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,6 @@ import torch
 from trainables.data.load import load
 from trainables.data.source import Source
 
-# Some tests import Ray into this process; none starts it here. The tests of trainables/ also run
-# where it is not installed.
-if find_spec("ray"):
-    from search import cluster
-
-    cluster.prepare(None)
 os.environ["GRAPHTUNE_OFFLINE"] = "1"
 torch.set_num_threads(1)
 
@@ -35,6 +30,26 @@ def no_data(monkeypatch, tmp_path):
     """A machine with no data set on it."""
     monkeypatch.delenv("GRAPHTUNE_DATA", raising=False)
     monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+
+
+@pytest.fixture
+def no_ray(tmp_path, monkeypatch):
+    """Searches run in this process, in a folder of the test's own."""
+    from tests.without_ray import without_ray
+
+    monkeypatch.chdir(tmp_path)
+    with without_ray():
+        yield
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, no_ray, no_data):
+    def command(module, line):
+        monkeypatch.setattr(sys, "argv", ["command", *shlex.split(line)])
+        capsys.readouterr()
+        return module.main(), *capsys.readouterr()
+
+    return command
 
 
 @pytest.fixture

@@ -3,9 +3,31 @@ import torch
 from scipy.sparse import csr_array
 
 from trainables.data.parts import HeldOut, Interactions, Network, distinct
+from trainables.data.sample import sample_interactions
 from trainables.metrics import DEFAULTS
 from trainables.models import find_model
 from trainables.trainer import Recipe, Trainer
+
+# A model of the user's whose trials last long enough to be caught in the middle.
+SLOW_MODEL = """
+import time
+from trainables.models.mf import MF
+
+class Slow(MF):
+    def backward(self, batch):
+        time.sleep(0.02)
+        return super().backward(batch)
+
+MODEL = Slow
+"""
+
+
+def write_split(folder, test_rows=slice(0, None, 8)):
+    table = sample_interactions(120, 150)
+    folder.mkdir(parents=True)
+    table.drop(table.index[::8]).to_csv(folder / "train.csv", index=False)
+    table.iloc[test_rows].to_csv(folder / "test.csv", index=False)
+    return folder
 
 
 def random_pairs(users, items, count, seed=0):
@@ -40,12 +62,12 @@ def make_trainer(model, data, device="cpu", seed=0, **params):
     return Trainer(Recipe(model=model, params=params, metric=metric, seed=seed), data, str(device))
 
 
-def dense_adjacency(edges, nodes, self_loops=False):
+def dense_adjacency(edges, nodes, self_loops=False, powers=(0.5, 0.5)):
     matrix = torch.eye(nodes) * self_loops
     for a, b in edges.tolist():
         matrix[a, b] = matrix[b, a] = 1
-    scale = matrix.sum(1).pow(-0.5).nan_to_num(posinf=0)
-    return scale[:, None] * matrix * scale
+    left, right = (matrix.sum(1).clamp(min=1) ** -power for power in powers)
+    return left[:, None] * matrix * right
 
 
 def to_dense(matrix):

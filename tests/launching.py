@@ -3,19 +3,22 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from contextlib import suppress
 
 import psutil
+import pytest
 
-TIMEOUT = 150
+TIMEOUT = int(os.environ.get("TEST_TIMEOUT", 150))
 
 
 class Launch:
-    def __init__(self, folder, *arguments, **variables):
+    def __init__(self, folder, *arguments, prefix=(), **variables):
         """No Ray setting is inherited, so all that confines Ray is the product's own doing."""
         self.folder, self.tag = folder, uuid.uuid4().hex
         self.home = folder / "home"
@@ -28,7 +31,7 @@ class Launch:
         self.started = time.monotonic()
         with self.logs[0].open("w") as out, self.logs[1].open("w") as err:
             self.process = psutil.Popen(
-                [sys.executable, *map(str, arguments)],
+                [*prefix, sys.executable, *map(str, arguments)],
                 cwd=folder,
                 env=env,
                 stdin=subprocess.PIPE,
@@ -48,9 +51,8 @@ class Launch:
         deadline = time.monotonic() + seconds
         while not condition():
             if time.monotonic() > deadline:
-                for process in self.processes():
-                    process.kill()
-                raise TimeoutError(self.err)
+                self.kill_all()
+                raise TimeoutError(self.err[-3000:])
             time.sleep(0.05)
 
     def wait_for_trials(self, count):
@@ -65,6 +67,11 @@ class Launch:
         assert self.process.returncode == code, self.err
         return self
 
+    def kill_all(self):
+        for process in self.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
     def processes(self):
         """All that this command started and that still runs, whoever its parent is now."""
         found = []
@@ -75,8 +82,17 @@ class Launch:
         return found
 
 
-def search(folder, line, **variables):
-    return Launch(folder, "-m", "search.run", *line.split(), **variables)
+def search(folder, line, **options):
+    return Launch(folder, "-m", "search.run", *line.split(), **options)
+
+
+def own_mounts():
+    """The prefix that lets a command mount over folders, unseen by any other."""
+    prefix = ["unshare", "--map-root-user", "--mount"]
+    trial = [*prefix, "mount", "-t", "tmpfs", "none", tempfile.gettempdir()]
+    if not shutil.which("unshare") or subprocess.run(trial, capture_output=True).returncode:
+        pytest.skip("this machine has no mount namespaces")
+    return prefix
 
 
 def retrain(folder, export):

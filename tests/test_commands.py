@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from search import cluster, data, run, train
+from search.files import read_yaml
 from search.folder import claim
 from search.space import Space
 from trainables.errors import InputError
@@ -14,19 +15,9 @@ from trainables.models.ngcf import NGCFParams
 from trainables.params import Choice, Range
 
 
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path, no_data):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+@pytest.fixture(autouse=True)
+def never_on_ray(no_ray, monkeypatch):
     monkeypatch.setattr(cluster, "running_ray", lambda address: pytest.fail("Ray was started"))
-    # It would flush denormals and change the thread count for the tests that follow.
-    monkeypatch.setattr("trainables.runtime.configure", lambda threads: None)
-
-    def command(module, line):
-        monkeypatch.setattr(sys, "argv", ["command", *line.split()])
-        return module.main(), *capsys.readouterr()
-
-    return command
 
 
 @pytest.mark.parametrize(
@@ -55,6 +46,18 @@ def command(monkeypatch, capsys, tmp_path, no_data):
         ("--model gcn --data sample --split user", "at random or by time"),
         ("--model ngcf --data sample --k-core 500", "too little data"),
         ("--model ngcf --seed -1", "--seed"),
+        ("--model ngcf,gcn", "gcn is a link model"),
+        ("--model ngcf,auto", "cannot stand in a list"),
+        ("--model atuo", "Did you mean 'auto'?"),
+        ("--model blend", "unknown model"),
+        ("--model missing.py", "cannot read the model file"),
+        ("--model ngcf,mf --set lightgcn.lr=0.1", "unknown model of this search"),
+        ("--model ngcf,mf --set mf.layers=1", "unknown parameter 'layers'"),
+        ("--model ngcf --warm-start nowhere", "not the output folder of a search"),
+        ("--model ngcf --confirm-seeds -1", "--confirm-seeds"),
+        ("--model ngcf --gpus-per-trial 2", "--gpus-per-trial"),
+        ("--model ngcf --gpus-per-trial nan", "--gpus-per-trial"),
+        ("--model ngcf --address ray://head:10001", "not the HOST:PORT"),
         ("--model ngcf --cpus-per-trial 9999", "asks for 9999 cores"),
     ],
 )
@@ -84,7 +87,7 @@ def test_bad_input_is_refused_before_ray(line, message, command, tmp_path):
 def test_a_bad_space_is_refused(content, message, tmp_path):
     (tmp_path / "space.yaml").write_text(content)
     with pytest.raises(InputError, match=message):
-        Space.build(NGCFParams, {}, tmp_path / "space.yaml")
+        Space.build(NGCFParams, read_yaml(tmp_path / "space.yaml"))
 
 
 def test_space_replaces_ranges_and_set_fixes(tmp_path):
@@ -92,7 +95,7 @@ def test_space_replaces_ranges_and_set_fixes(tmp_path):
     file.write_text(
         "lr: {low: 1e-3, high: 1e-2, log: true}\nlayers: [1, 2]\nl2: 0\ndropout: [0, .1]"
     )
-    space = Space.build(NGCFParams, {"dropout": "0.25"}, file)
+    space = Space.build(NGCFParams, read_yaml(file) | {"dropout": "0.25"})
     assert space.domains["lr"] == Range(0.001, 0.01, log=True)
     assert space.domains["layers"] == Choice((1, 2))
     assert space.domains["embedding_dim"] == NGCFParams.domains()["embedding_dim"]
@@ -129,7 +132,8 @@ def test_a_folder_of_other_files_is_left_alone(command, tmp_path):
 
 
 def test_a_second_search_cannot_enter_a_running_ones_folder(tmp_path):
-    with claim(tmp_path, {}), pytest.raises(InputError, match="is running"), claim(tmp_path, {}):
+    first, second = (claim(tmp_path, {}, {}, {}) for _ in range(2))
+    with first, pytest.raises(InputError, match="is running"), second:
         pass
 
 

@@ -8,22 +8,34 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
-from search.final import finalise
 from tests.helpers import as_set, make_trainer, to_dense
 from trainables.backends import BACKENDS, DEFAULT_BACKEND, available_backends
 from trainables.data.parts import HeldOut
 from trainables.errors import DivergedError
+from trainables.final import finalise
+from trainables.model import Learner
 from trainables.models import find_model, model_names
+from trainables.params import Range
 from trainables.trainer import Recipe
 
 NOISY = {"dropout": 0.3, "edge_dropout": 0.3, "embedding_dim": 16, "lr": 0.02, "epochs": 6}
+LEARNERS = [name for name in model_names() if issubclass(find_model(name), Learner)]
+every_model = pytest.mark.parametrize("name", model_names())
+every_graph_model = pytest.mark.parametrize(
+    "name", [name for name in LEARNERS if "layers" in find_model(name).Params.model_fields]
+)
 
 
-@pytest.fixture(params=model_names())
+@pytest.fixture(params=LEARNERS)
 def name(request):
     return request.param
+
+
+def noisy(name):
+    return {key: NOISY[key] for key in NOISY.keys() & find_model(name).Params.model_fields.keys()}
 
 
 @pytest.fixture
@@ -45,13 +57,13 @@ def test_learns_the_planted_pattern(name, dataset, device):
 
 def test_a_seed_fixes_the_training(name, dataset):
     first, again, other = (
-        curve(make_trainer(name, dataset.training, seed=seed, **NOISY)) for seed in (1, 1, 2)
+        curve(make_trainer(name, dataset.training, seed=seed, **noisy(name))) for seed in (1, 1, 2)
     )
     assert first == again != other
 
 
 def test_evaluations_agree_and_leave_training_alone(name, dataset):
-    watched, unwatched = (make_trainer(name, dataset.training, **NOISY) for _ in range(2))
+    watched, unwatched = (make_trainer(name, dataset.training, **noisy(name)) for _ in range(2))
     validate = watched.model.validator(watched.metric)
     for step in range(1, 4):
         watched.train(step)
@@ -61,6 +73,7 @@ def test_evaluations_agree_and_leave_training_alone(name, dataset):
     assert torch.equal(watched.model.vectors(), unwatched.model.vectors())
 
 
+@every_graph_model
 def test_only_training_pairs_are_propagated_over(name, dataset):
     data = dataset.training
     offset = [0, getattr(data, "users", 0)]
@@ -74,13 +87,13 @@ def test_only_training_pairs_are_propagated_over(name, dataset):
 def test_validation_pairs_do_not_shape_the_weights(name, dataset):
     data = dataset.training
     fewer = replace(data, valid=HeldOut(data.valid.pairs[::2], data.valid.negatives[::2]))
-    one, other = (make_trainer(name, part, **NOISY) for part in (data, fewer))
+    one, other = (make_trainer(name, part, **noisy(name)) for part in (data, fewer))
     curve(one), curve(other)
     assert torch.equal(one.model.vectors(), other.model.vectors())
 
 
 def test_best_weights_give_the_best_score(name, dataset):
-    trainer = make_trainer(name, dataset.training, lr=0.3, epochs=60, embedding_dim=8, patience=3)
+    trainer = make_trainer(name, dataset.training, lr=0.3, epochs=300, embedding_dim=8, patience=3)
     scores = [result.score for result in trainer.run()]
     assert trainer.ended == "patience"
     assert trainer.best.score == max(scores) == scores[-4]
@@ -97,27 +110,28 @@ def test_a_cut_validates_where_it_falls(name, dataset):
 
 def test_divergence_is_a_named_error(name, dataset):
     with pytest.raises(DivergedError):
-        curve(make_trainer(name, dataset.training, lr=1e30, epochs=3))
+        curve(make_trainer(name, dataset.training, lr=1e38, epochs=9))
 
 
 def test_refit_trains_on_validation_too_for_as_many_epochs(name, dataset):
-    trainer = make_trainer(name, dataset.training, **NOISY)
-    recipe = Recipe(model=name, params=NOISY, metric=trainer.metric.name, seed=0)
+    trainer = make_trainer(name, dataset.training, **noisy(name))
+    recipe = Recipe(model=name, params=noisy(name), metric=trainer.metric.name, seed=0)
     steps = 4 * trainer.model.steps_per_epoch
     final = finalise(recipe, dataset, weights={}, steps=steps, refit=True, device="cpu")
-    by_hand = make_trainer(name, dataset.training.merged(), **NOISY)
+    by_hand = make_trainer(name, dataset.training.merged(), **noisy(name))
     by_hand.train(4 * by_hand.model.steps_per_epoch)
     both = as_set(dataset.training.train) | as_set(dataset.training.valid.pairs)
-    assert as_set(final.model.data.train) == both
-    assert torch.equal(final.model.vectors(), by_hand.model.vectors())
+    assert as_set(by_hand.model.data.train) == both
+    torch.testing.assert_close(final.weights, by_hand.model.state_dict(), rtol=0, atol=0)
 
 
+@every_graph_model
 @pytest.mark.parametrize("backend", sorted(BACKENDS.keys() - {DEFAULT_BACKEND}))
 @pytest.mark.parametrize("batch", [{"batch_size": 32}, {}])
 def test_every_back_end_gives_the_same_gradients(name, dataset, backend, batch, device):
     if backend not in available_backends():
         pytest.skip(f"{backend} is not installed")
-    settings = NOISY | (batch if "batch_size" in find_model(name).Params.model_fields else {})
+    settings = noisy(name) | (batch if "batch_size" in find_model(name).Params.model_fields else {})
     gradients = []
     for one in (DEFAULT_BACKEND, backend):
         model = make_trainer(name, dataset.training, device, backend=one, **settings).model
@@ -129,7 +143,7 @@ def test_every_back_end_gives_the_same_gradients(name, dataset, backend, batch, 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_a_cuda_step_never_waits_for_the_host(name, dataset):
-    trainer = make_trainer(name, dataset.training, "cuda", **NOISY)
+    trainer = make_trainer(name, dataset.training, "cuda", **noisy(name))
     trainer.take_step()
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -140,20 +154,23 @@ def test_a_cuda_step_never_waits_for_the_host(name, dataset):
 
 
 def test_a_refit_that_is_cut_gives_way_to_the_trials_weights(name, dataset):
-    trainer = make_trainer(name, dataset.training, **NOISY)
+    trainer = make_trainer(name, dataset.training, **noisy(name))
     trainer.train(3)
-    recipe = Recipe(model=name, params=NOISY, metric=trainer.metric.name, seed=0)
+    recipe = Recipe(model=name, params=noisy(name), metric=trainer.metric.name, seed=0)
     weights = trainer.model.state_dict()
     final = finalise(
         recipe, dataset, weights=weights, steps=3, refit=True, device="cpu", cut=lambda: True
     )
-    assert (final.refitted, final.test) == (False, trainer.model.test(dataset.test, trainer.metric))
+    assert (final.refitted, final.test) == (
+        False,
+        trainer.model.test(dataset.test, trainer.metric).scores,
+    )
 
 
 def test_a_finished_training_is_freed_without_a_collection(name, dataset):
     gc.disable()
     try:
-        trainer = make_trainer(name, dataset.training, **NOISY)
+        trainer = make_trainer(name, dataset.training, **noisy(name))
         curve(trainer)
         model = weakref.ref(trainer.model)
         del trainer
@@ -162,15 +179,46 @@ def test_a_finished_training_is_freed_without_a_collection(name, dataset):
         gc.enable()
 
 
+@pytest.mark.parametrize("start", [False, True], ids=["published", "first start"])
+@pytest.mark.parametrize("pause", [1, 7, 24])
+def test_a_checkpoint_goes_on_as_the_training_would_have(name, dataset, start, pause):
+    settings = (find_model(name).Params.starts[0] if start else {}) | noisy(name) | {"epochs": 30}
+    settings |= {"batch_size": 4096} if find_model(name).task == "recommend" else {}
+    whole, first, second = (make_trainer(name, dataset.training, **settings) for _ in range(3))
+    curve(whole)
+    while first.step < pause:
+        first.advance(pause=lambda: first.step == pause)
+    second.restore(safetensors.torch.load(safetensors.torch.save(first.checkpoint())))
+    curve(second)
+    assert [point[:2] for point in second.curve] == [point[:2] for point in whole.curve]
+    assert (second.best.step, second.ended) == (whole.best.step, whole.ended)
+    torch.testing.assert_close(second.best_weights, whole.best_weights, rtol=0, atol=0)
+    assert torch.equal(second.model.vectors(), whole.model.vectors())
+
+
+@pytest.mark.parametrize("name", sorted(set(model_names()) - set(LEARNERS)))
+def test_a_closed_form_beats_chance_and_ends_at_once(name, dataset, device):
+    trainer = make_trainer(name, dataset.training, device)
+    assert len(curve(trainer)) == 1
+    assert trainer.best.score > (0.53 if find_model(name).task == "link" else 0.1)
+    assert curve(make_trainer(name, dataset.training, device, seed=1)) == [(1, trainer.best.scores)]
+
+
+@every_model
 def test_declares_its_space(name):
     params = find_model(name).Params
     domains = params.domains()
-    assert {"embedding_dim", "layers", "l2", "dropout"} <= domains.keys()
+    shared = {"embedding_dim", "layers", "l2", "dropout"} & params.model_fields.keys()
+    assert shared <= domains.keys()
+    for key, domain in domains.items():
+        if isinstance(domain, Range):
+            assert type(domain.low) is type(domain.high) is params.model_fields[key].annotation
     for start in params.starts:
         values = params.parse(start).model_dump()
         assert all(domain.nearest(values[key]) == values[key] for key, domain in domains.items())
 
 
+@every_model
 def test_is_documented(name):
     page = (Path(__file__).parents[1] / "docs" / "models.md").read_text()
     section = page.split(f"(`{name}`)")[1].split("\n## ")[0]

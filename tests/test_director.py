@@ -2,143 +2,209 @@
 
 import math
 import time
+from collections import Counter
 from dataclasses import replace
 from threading import Event
 
 import pytest
 
 from search.budget import Budget
-from search.cluster import Machines
 from search.director import Director
 from search.folder import Folder
 from search.messages import Progress
-from search.plan import Plan
+from search.plan import Entrant, Plan
 from search.space import Space
+from search.stopping import Yardstick
 from search.study import Study
 from trainables.data.source import Source
+from trainables.models import find_model
 from trainables.models.lightgcn import LightGCNParams
 from trainables.trainer import Validation
 
 
 @pytest.fixture
 def open_search(tmp_path, samples):
-    def open_search(settings=(), folder=tmp_path, **limits):
-        folder.mkdir(exist_ok=True)
-        space = Space.build(LightGCNParams, dict(settings))
+    def open_search(settings=(), folder=tmp_path, models=("lightgcn",), reruns=None, **limits):
+        (folder / "state").mkdir(exist_ok=True, parents=True)
+        spaces = {name: Space.build(find_model(name).Params, dict(settings)) for name in models}
         plan = Plan(
-            model="lightgcn",
+            entrants={name: Entrant(name, space) for name, space in spaces.items()},
             metric="recall@20",
             seed=3,
-            space=space,
             source=Source(location="sample"),
             dataset=samples["recommend"],
-            refit=False,
+            reruns=reruns,
         )
-        study = Study(Folder(folder).journal, space, plan.seed)
-        budget = Budget(start=time.time(), **limits)
-        return Director(plan, study, Folder(folder), budget, Event(), lambda record: None)
+        study, budget = Study(Folder(folder).journal), Budget(start=time.time(), **limits)
+        return Director(plan, models, Folder(folder), study, budget, Event())
 
     return open_search
 
 
-def progress(scores, ended=None, train_seconds=0.0):
+def curve_of(scores, pace=1.0):
+    return [(epoch, score, pace * epoch) for epoch, score in enumerate(scores, start=1)]
+
+
+def progress(scores, ended=None, train_seconds=0.0, **fields):
     epoch = scores.index(max(scores)) + 1
     best = Validation(
         epoch=epoch, step=epoch, score=max(scores), scores={}, train_seconds=train_seconds
     )
-    curve = list(enumerate(scores, start=1))
-    return Progress(curve=curve, best=best, weights=b"w", seconds=1, device="cpu", ended=ended)
+    return Progress(
+        curve=curve_of(scores), best=best, weights=b"w", seconds=1, ended=ended, **fields
+    )
 
 
 def run(director, scores, ended=None, **fields):
-    number, _ = director.start(1, 1)
+    number, _ = director.start(1)
     record = director.running[number]
     director.report(number, progress(scores, ended, **fields))
     return record
 
 
+def stored(folder):
+    return sorted(file.name.removesuffix(".safetensors") for file in folder.glob("state/*"))
+
+
 def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     director = open_search({"epochs": "7", "l2": {"low": 0.5, "high": 2}})
-    first, *rest = (run(director, [0.1], "epochs").params for _ in range(9))
+    first, *rest = (run(director, [0.1], "epochs").params for _ in range(11))
     assert first == LightGCNParams(epochs=7, l2=0.5).model_dump()
     for params in rest:
         assert params["epochs"] == 7
-        for name, domain in director.plan.space.domains.items():
+        for name, domain in director.plan.entrants["lightgcn"].space.domains.items():
             assert domain.nearest(params[name]) == params[name]
     assert len({params["l2"] for params in rest}) > 5
+    assert any(params["own_weight"] % 1 > 0 for params in rest[5:])
 
 
-def test_the_worse_half_stops_at_a_rung_and_only_there(open_search):
+def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
+    mark = Yardstick(score=0.3, cost=40, budget=1000)
+    assert mark.why_stop(curve_of([0.2] * 40)) == "behind"
+    assert mark.why_stop(curve_of([0.2] * 5)) is None
+    assert mark.why_stop(curve_of([0.1] * 30 + [0.25] * 10)) is None
+    # At ten times the cost, it has had its chance sooner.
+    assert mark.why_stop(curve_of([0.2] * 5, pace=10)) == "behind"
+    assert replace(mark, budget=math.inf).why_stop(curve_of([0.2] * 5, pace=10)) is None
+
+
+def test_a_leading_trial_stops_once_it_has_converged():
+    mark, level = Yardstick(score=0.3, budget=1000), curve_of([0.1, 0.2] + [0.4] * 30)
+    assert mark.why_stop(level) == "converged"
+    assert replace(mark, patient=True).why_stop(level) is None
+    assert mark.why_stop(curve_of([0.31 + step / 100 for step in range(40)])) is None
+    assert Yardstick(budget=1000).why_stop(curve_of([0.1] * 40)) is None
+    creeping = [0.31 + step / 10000 for step in range(20)]
+    assert mark.why_stop(curve_of(creeping)) is None
+    assert mark.why_stop(curve_of(creeping, pace=10)) == "converged"
+
+
+def test_a_running_trial_meets_a_leader_that_finished_after_it_began(open_search):
     director = open_search()
-    for score in (0.2, 0.3, 0.4):
-        run(director, [score] * 16)
-    director.report(2, progress([0.4], "patience"))
-    assert run(director, [0.1] * 15).state == "running"
-    assert run(director, [0.35] + [0.0] * 15).state == "running"
-    behind = run(director, [0.25] * 16)
-    assert (behind.state, behind.reason, behind.score) == ("pruned", "halving", 0.25)
-
-
-def test_a_trial_that_outlasts_the_others_meets_their_final_scores(open_search):
-    director = open_search()
-    run(director, [0.3] * 5, "patience"), run(director, [0.4] * 5, "epochs")
-    assert run(director, [0.2] * 64).state == "pruned"
+    slow = run(director, [0.1] * 8)
+    run(director, [0.2, 0.4], "epochs")
+    assert not director.report(slow.number, progress([0.1] * 9))
+    assert (slow.state, slow.reason, slow.score) == ("pruned", "behind", 0.1)
 
 
 def test_a_leader_that_then_fails_never_wins(open_search, tmp_path):
     director = open_search()
     modest, leading = run(director, [0.2], "epochs"), run(director, [0.9])
-    director.report(leading.number, Progress(curve=[], seconds=2, device="cpu", error="diverged"))
+    director.report(leading.number, Progress(seconds=2, error="diverged"))
     assert (leading.state, leading.score) == ("failed", None)
-    assert director.study.leader is modest
-    assert [file.name for file in tmp_path.glob("trial-*")] == ["trial-0.safetensors"]
+    assert director.standings.leader is modest
+    assert stored(tmp_path) == ["trial-0.0"]
 
 
-def test_only_the_leaders_weights_are_kept(open_search, tmp_path):
+def test_weights_are_kept_for_the_finalists_and_the_default(open_search, tmp_path):
     director = open_search()
-    for score in (0.1, 0.3, 0.3, 0.2):
+    for score in (0.1, 0.3, 0.2, 0.3, 0.15, 0.4):
         run(director, [score], "epochs")
-    assert [file.name for file in tmp_path.glob("trial-*")] == ["trial-1.safetensors"]
+    assert stored(tmp_path) == ["trial-0.0", "trial-1.0", "trial-3.0", "trial-5.0"]
+    assert director.start(1)[1].to_keep == 0.3
 
 
-def test_a_killed_search_goes_on_as_if_nothing_had_happened(open_search, tmp_path):
+def test_a_lost_trial_goes_on_from_its_checkpoint_but_not_for_ever(open_search, tmp_path):
+    director = open_search()
+    record = run(director, [0.1], checkpoint=b"first")
+    for saved in (b"second", b"third", b"third", None):
+        assert director.lose(record.number)
+        number, job = director.start(4)
+        assert (number, job.threads, bool(job.checkpoint)) == (record.number, 1, True)
+        director.report(number, progress([0.1], checkpoint=saved))
+    assert director.lose(record.number)
+    assert director.start(1)[1].checkpoint == b"third"
+    assert not director.lose(record.number)
+    assert (record.state, stored(tmp_path)) == ("failed", [])
+
+
+def test_an_interrupted_long_trial_is_exported_and_stays_open(open_search):
+    director = open_search()
+    run(director, [0.1], "epochs"), run(director, [0.5], checkpoint=b"saved")
+    director.interrupted.set()
+    director.halt()
+    assert (director.unfinished.number, len(director.standings.finished)) == (1, 1)
+    number, job = open_search().start(1)
+    assert (number, job.checkpoint) == (1, b"saved")
+
+
+@pytest.mark.parametrize("models", [("lightgcn",), ("ease", "mf", "ngcf")])
+def test_a_killed_search_goes_on_as_if_nothing_had_happened(open_search, tmp_path, models):
     def advance(director, count):
         for _ in range(count):
-            number, job = director.start(1, 1)
-            director.report(number, progress([job.recipe.params["lr"]], "epochs"))
-        return [record.params for record in director.study.finished]
+            number, job = director.start(1)
+            director.report(number, progress([job.recipe.params["l2"] % 1], "epochs"))
+        return [record.params for record in director.standings.finished]
 
-    expected = advance(open_search(folder=tmp_path / "whole"), 9)
-    for done in (0, 1, 5):
-        killed = open_search()
+    expected = advance(open_search(folder=tmp_path / "whole", models=models), 24)
+    for done in (0, 1, 15):
+        killed = open_search(models=models)
         advance(killed, done)
-        killed.start(1, 1)
+        killed.start(1)
         journal = killed.folder.journal
         journal.write_bytes(journal.read_bytes() + b'{"op_code":')
         journal.with_name("journal.log.lock").symlink_to(journal)
-    assert advance(open_search(), 3) == expected
+    assert advance(open_search(models=models), 8) == expected
+
+
+def test_the_budget_moves_to_the_model_that_wins(open_search):
+    director, levels = open_search(models=("mf", "ngcf", "lightgcn")), {"ngcf": 0.3, "mf": 0.2}
+    for _ in range(50):
+        number, job = director.start(1)
+        score = levels.get(job.recipe.model, 0.1) + number / 1000
+        director.report(number, progress([score], "epochs"))
+    counts = Counter(record.model for record in director.standings.finished)
+    assert counts["ngcf"] > 1.5 * counts["mf"] > 2 * counts["lightgcn"] > 0
+    assert list(director.standings.defaults) == ["ngcf"]
 
 
 def test_time_is_kept_back_for_the_refit(open_search):
     director = open_search(seconds=100, refit_ratio=1.1)
-    _, first = director.start(1, 2)
-    assert first.allowance == pytest.approx(20)
-    director.report(0, progress([0.1], "epochs", train_seconds=40))
-    _, second = director.start(1, 2)
-    assert second.allowance == math.inf
-    assert 44 < first.deadline - second.deadline < 55
+    _, first = director.start(1)
+    assert first.allowance < 15
+    director.report(0, progress([0.1], "epochs", train_seconds=1))
+    run(director, [0.15], "epochs", train_seconds=40)
+    number, third = director.start(1)
+    assert third.allowance == math.inf
+    assert 44 < first.deadline - third.deadline < 60
     assert not director.is_over()
-    director.report(1, progress([0.2], train_seconds=90))
+    director.report(number, progress([0.2], train_seconds=90))
     assert director.is_over()
     director.halt()
-    assert (director.study.leader.number, director.study.leader.state) == (1, "complete")
+    assert (director.standings.leader.number, director.standings.leader.state) == (2, "complete")
 
 
-def test_small_trials_share_a_gpu(open_search):
-    nodes, plan = [{"CPU": 16, "GPU": 2}], open_search().plan
-    crowd = replace(plan.dataset, training=replace(plan.dataset.training, users=10**5))
-    for one, count in ((plan, 8), (replace(plan, dataset=crowd), 2)):
-        assert Machines().slot(nodes, small=one.small).count(nodes) == count
+@pytest.mark.parametrize("cost", [0.1, 2, 5, 12, 30, 100])
+def test_confirming_takes_no_more_than_its_share(open_search, cost):
+    director = open_search(seconds=180)
+    director.timetable.slots = 2
+    for score in (0.1, 0.2, 0.3, 0.4):
+        run(director, [score], "epochs", train_seconds=cost)
+    standings, reserve = director.standings, director.timetable.reserve(director.standings)
+    design = director.timetable.design(standings.finalists, standings.defaults["lightgcn"], reserve)
+    assert reserve < 0.21 * 180
+    assert (design.reruns > 0) == (cost < 30)
+    assert (len(design.finalists), design.reruns) == (3, 2) or cost > 5
 
 
 def test_reasons_to_stop(open_search, tmp_path):
@@ -148,21 +214,6 @@ def test_reasons_to_stop(open_search, tmp_path):
     assert "every configuration" in fixed.why_not_more()
     failing = open_search()
     while not failing.why_not_more():
-        failing.fail(failing.start(1, 1)[0], "broken")
-    assert failing.study.counts() == {"complete": 0, "pruned": 0, "failed": 20}
+        failing.fail(failing.start(1)[0], "broken")
+    assert failing.standings.counts == {"complete": 0, "pruned": 0, "failed": 20}
     assert open_search().why_not_more() is None
-
-
-@pytest.mark.parametrize(
-    ("asked", "nodes", "gpus", "count"),
-    [
-        ({}, [{"CPU": 8}], 0, 8),
-        ({}, [{"CPU": 8, "GPU": 2}], 1, 2),
-        ({"gpus_per_trial": 0}, [{"CPU": 8, "GPU": 2}], 0, 8),
-        ({"gpus_per_trial": 0.4}, [{"CPU": 8, "GPU": 3}, {"CPU": 4}], 0.4, 6),
-        ({"cpus_per_trial": 2}, [{"CPU": 3}, {"CPU": 3}], 0, 2),
-    ],
-)
-def test_trials_fill_the_machines(asked, nodes, gpus, count):
-    slot = Machines(**asked).slot(nodes)
-    assert (slot.gpus, slot.count(nodes)) == (gpus, count)

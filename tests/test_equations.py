@@ -1,14 +1,22 @@
 """Each model against its paper's equations, written densely: values and gradients."""
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
-from torch_geometric.nn import GCNConv, LGConv
+from torch_geometric.nn import GCNConv, LGConv, SAGEConv
 
-from tests.helpers import dense_adjacency, make_trainer, tiny_interactions, tiny_network, to_dense
+from tests.helpers import (
+    as_set,
+    dense_adjacency,
+    make_trainer,
+    tiny_interactions,
+    tiny_network,
+    to_dense,
+)
 from trainables import dropout as dropout_module
-from trainables.models import model_names
+from trainables.models import find_model, model_names
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -37,7 +45,8 @@ def lightgcn(weights, graph, params, drop):
     layers = [drop(weights["embedding"])]
     for _ in range(params.layers):
         layers.append(graph @ layers[-1])
-    return torch.stack(layers).mean(0)
+    own = params.own_weight if params.layers else 1
+    return (own * layers[0] + sum(layers[1:])) / (own + params.layers)
 
 
 def ngcf(weights, graph, params, drop):
@@ -68,7 +77,9 @@ def assert_same_gradients(model, weights):
 
 
 def test_every_model_has_its_equations_here():
-    assert {*DENSE_RECOMMENDERS, "gcn"} == set(model_names())
+    assert {*DENSE_RECOMMENDERS, *CLOSED_FORMS, "mf", "xsimgcl", "gcn", "sage"} == set(
+        model_names()
+    )
 
 
 @pytest.mark.parametrize("name", DENSE_RECOMMENDERS)
@@ -162,6 +173,201 @@ def test_adam_is_torchs():
         trainer.model.backward(next(trainer.model.batches()))
         for twin, weight in zip(twins, trainer.model.parameters(), strict=True):
             twin.grad = weight.grad.clone()
-        trainer.optimizer.step()
+        trainer.descent.adam.step()
         reference.step()
     assert_close(list(trainer.model.parameters()), twins)
+
+
+@pytest.mark.parametrize("batch_size", [2, 64], ids=["few rows", "all rows"])
+def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, device, monkeypatch):
+    data = tiny_interactions()
+    options = {"receiver_power": 0.7, "sender_power": 0.2, "own_weight": 0.4, "norm_power": 0.3}
+    settings = {
+        "loss": "softmax",
+        "negatives": 3,
+        "temperature": 0.2,
+        "l2": 0.3,
+        "embedding_dim": 6,
+    }
+    model = make_trainer(
+        "lightgcn", data, device, batch_size=batch_size, **options, **settings
+    ).model
+    weights, shared = twin_weights(model), torch.tensor([23, 41, 23])
+    monkeypatch.setattr(model.sampler, "any_items", lambda count: shared[:count].to(device))
+    graph = dense_adjacency(model.edges, 50, powers=(0.7, 0.2))
+    vectors = lightgcn(weights, graph, model.params, lambda x: x)
+    unit, norms = F.normalize(vectors), vectors.norm(dim=1)[20:, None]
+    ranked = unit[20:] * (norms / norms.mean()) ** 0.3 @ unit[:20].T
+    assert_close(model.scorer().columns(torch.arange(20, device=device)).cpu(), ranked)
+
+    batch = next(model.batches())
+    loss, (users, items) = model.backward(batch).cpu(), batch.cpu()
+    positive = (unit[users] * unit[items]).sum(1, keepdim=True)
+    logits = torch.cat([positive, unit[users] @ unit[shared].T], 1) / 0.2
+    expected = F.cross_entropy(logits, torch.zeros_like(users))
+    drawn = weights["embedding"][torch.cat([users, items, shared])]
+    (expected + 0.3 / 2 * drawn.square().sum() / batch_size).backward()
+    assert_close(loss, expected)
+    assert_same_gradients(model, weights)
+
+
+def test_mf_is_lightgcn_without_layers():
+    one, other = (
+        make_trainer(name, tiny_interactions(), batch_size=8, **options)
+        for name, options in (("mf", {}), ("lightgcn", {"layers": 0}))
+    )
+    one.train(5), other.train(5)
+    assert_close(one.model.vectors(), other.model.vectors())
+
+
+@pytest.mark.parametrize("batch_size", [3, 64], ids=["few rows", "all rows"])
+def test_xsimgcl(batch_size, device, monkeypatch):
+    noise = torch.rand(50, 6, generator=torch.Generator().manual_seed(0))
+    monkeypatch.setattr("trainables.models.xsimgcl.noise_like", lambda *_: noise.to(device).clone())
+    model = make_trainer(
+        "xsimgcl", tiny_interactions(), device, batch_size=batch_size, embedding_dim=6, l2=0
+    ).model
+    weights, graph = twin_weights(model), dense_adjacency(model.edges, 50)
+
+    def layers(length):
+        states = [weights["embedding"]]
+        for _ in range(3):
+            state = graph @ states[-1]
+            states.append(state + length * state.sign() * F.normalize(noise))
+        return torch.stack(states[1:])
+
+    assert_close(model.vectors().cpu(), layers(0).mean(0))
+    batch = next(model.batches())
+    loss, batch = model.backward(batch).cpu(), batch.cpu()
+    final, first = layers(0.2).mean(0), layers(0.2)[0]
+    user, positive, negative = final[batch]
+    expected = F.softplus((user * (negative - positive)).sum(1)).mean()
+    for side in batch[:2]:
+        side = side.unique() if device.type == "cpu" else side
+        logits = F.normalize(final[side]) @ F.normalize(first[side]).T / 0.15
+        expected = expected + 0.2 * F.cross_entropy(logits, torch.arange(len(side)))
+    expected.backward()
+    assert_close(loss, expected)
+    assert_same_gradients(model, weights)
+
+
+def test_linear_gcn_hides_the_edges_that_it_predicts(device, monkeypatch):
+    data, seen = tiny_network(), []
+    options = {"masking": 0.4, "hop_decay": 0.5, "norm_power": 0.3, "scale": 3, "idf": True}
+    model = make_trainer(
+        "gcn", data, device, propagation="linear", embedding_dim=4, **options
+    ).model
+    weights, loss_of = twin_weights(model), model.loss
+    monkeypatch.setattr(model, "loss", lambda *parts: seen.append(parts) or loss_of(*parts))
+    loss = model.backward(next(model.batches())).cpu()
+    _, targets, non_edges = (part.cpu() for part in seen[0])
+    assert len(as_set(targets.T) & as_set(data.train)) == round(0.4 * len(data.train))
+
+    graph = dense_adjacency(np.array([*as_set(data.train) - as_set(targets.T)]), data.nodes, True)
+    start = F.normalize(to_dense(model.features) @ weights["weights.0"])
+    state = (start + 0.5 * graph @ start + 0.25 * graph @ graph @ start) / 1.75
+    state = F.normalize(state) * state.norm(dim=1, keepdim=True).clamp(min=1e-6) ** 0.3
+    a, b = torch.cat([targets, non_edges], 1)
+    scores = 3 * (state[a] * state[b]).sum(1)
+    labels = (torch.arange(len(a)) < targets.shape[1]).double()
+    expected = F.binary_cross_entropy_with_logits(scores - scores.mean(), labels)
+    expected.backward()
+    assert_close(loss, expected)
+    assert_same_gradients(model, weights)
+
+
+def test_sage_is_pygs():
+    data = tiny_network()
+    model = make_trainer("sage", data, embedding_dim=4).model
+    state, weights = to_dense(model.features), twin_weights(model)
+    for k, weight in enumerate(weights.values()):
+        conv, (own, others) = SAGEConv(len(weight), 4, bias=False), weight.chunk(2, 1)
+        conv.load_state_dict({"lin_r.weight": own.T, "lin_l.weight": others.T})
+        state = conv(F.normalize(state.relu()) if k else state, both_ways(data.train))
+    assert_close(model.vectors(), F.normalize(state) * 5**0.5)
+
+
+def test_the_learning_rate_halves_when_it_should():
+    trainer = make_trainer("mf", tiny_interactions(), lr=0.02, lr_halving=4)
+    trainer.train(5)
+    assert trainer.descent.adam.lr == 0.01
+
+
+def ease(held, params):
+    inverse = np.linalg.inv(held.T @ held + params.l2 * np.eye(held.shape[1]))
+    return held @ (np.eye(held.shape[1]) - inverse / inverse.diagonal())
+
+
+def itemknn(held, params):
+    counts = held.sum(0).clip(1)
+    similar = held.T @ held / np.outer(counts ** (1 - params.asymmetry), counts**params.asymmetry)
+    np.fill_diagonal(similar, 0)
+    return held @ similar
+
+
+def graph_filter(held, params):
+    degrees = held.sum(0).clip(1)
+    norm = held / np.sqrt(np.outer(held.sum(1).clip(1), degrees))
+    values, vectors = np.linalg.eigh(norm.T @ norm)
+    nodes = np.cos(np.pi * (np.arange(params.order + 1) + 0.5) / (params.order + 1))
+    plateau = 0.5 - 0.5 * np.sign(nodes) * abs(nodes) ** params.flatness
+    response = np.polyval(np.polyfit(nodes, plateau, params.order), 1 - 2 * values)
+    top = vectors[:, -params.rank :]
+
+    def lifted(matrix, power):
+        return held * degrees**-power @ matrix * degrees**power
+
+    low = params.low_weight * lifted(top @ top.T, params.low_power)
+    return lifted(vectors * response @ vectors.T, params.power) + low
+
+
+def feature_similarity(features, params):
+    if params.idf:
+        features = features * np.log((1 + len(features)) / (features != 0).sum(0))
+    unit = features / np.linalg.norm(features, axis=1, keepdims=True).clip(1e-9)
+    return unit @ unit.T
+
+
+CLOSED_FORMS = {
+    "popularity": lambda held, params: np.ones((len(held), 1)) * held.sum(0),
+    "ease": ease,
+    "itemknn": itemknn,
+    "filter": graph_filter,
+    "common_neighbours": lambda links, params: links @ links,
+    "adamic_adar": lambda links, params: links / np.log(links.sum(0).clip(2)) @ links,
+    "feature_similarity": feature_similarity,
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in CLOSED_FORMS if name != "filter"),
+        ("ease", {"l2": 2}),
+        ("itemknn", {"asymmetry": 0.2}),
+        ("feature_similarity", {"idf": True}),
+        ("filter", {"rank": 10}),
+        ("filter", {"rank": 10, "order": 5, "flatness": 1.5, "power": 0.4, "low_power": 0.2}),
+    ],
+)
+@pytest.mark.parametrize("shape", [(20, 30), (30, 20)])
+def test_closed_form(name, options, shape, device):
+    if find_model(name).task == "link":
+        data = tiny_network()
+        matrix = (dense_adjacency(data.train, data.nodes) > 0).double().numpy()
+        matrix = data.features.toarray() if name == "feature_similarity" else matrix
+    else:
+        data, matrix = tiny_interactions(*shape), np.zeros(shape)
+        matrix[tuple(data.train.T)] = 1
+    model = make_trainer(name, data, device, **options).model
+    scores = model.scorer().columns(torch.arange(len(matrix), device=device)).T.cpu()
+    assert scores.numpy() == pytest.approx(CLOSED_FORMS[name](matrix, model.params), abs=1e-5)
+
+
+def test_itemknn_keeps_each_items_nearest():
+    data, held = tiny_interactions(), np.zeros((20, 30))
+    held[tuple(data.train.T)] = 1
+    votes = make_trainer("itemknn", data, neighbours=3).model.scorer().items.toarray().T
+    similar = held.T @ held / np.sqrt(np.outer(*[held.sum(0).clip(1)] * 2))
+    np.fill_diagonal(similar, 0)
+    assert np.sort(votes)[:, -4:] == pytest.approx(np.sort(similar)[:, -4:] * [0, 1, 1, 1])

@@ -6,10 +6,12 @@ from torch_geometric import metrics as pyg
 
 from tests.helpers import as_set, make_trainer, random_pairs, to_dense
 from trainables import ranking
-from trainables.data.parts import no_pairs
+from trainables.data.parts import HeldOut, no_pairs
 from trainables.errors import InputError
+from trainables.evaluation import LinkEvaluator, RankingEvaluator
 from trainables.metrics import Metric
-from trainables.ranking import Ranker, RankingEvaluator
+from trainables.ranking import Ranker
+from trainables.scoring import Computed, Dot
 
 CPU = torch.device("cpu")
 
@@ -35,8 +37,13 @@ def test_lists_are_those_of_a_plain_topk(items, k, tile, device, monkeypatch):
     monkeypatch.setitem(ranking._TILE, device.type, tile)
     users, table = vectors(300, items)
     seen, asked = random_pairs(300, items, 1500), np.arange(1, 300, 2)
-    lists = Ranker(asked, items, seen, k, device).top(users.to(device), table.to(device))
-    assert torch.equal(lists.cpu(), plain_top(users, table, seen, k)[asked])
+    dot = Dot(users.to(device), table.to(device))
+    for scorer in (dot, Computed(dot.columns)):
+        lists, scores = Ranker(asked, items, seen, k, device).top(scorer)
+        assert torch.equal(lists.cpu(), plain_top(users, table, seen, k)[asked])
+        row, place = (lists >= 0).nonzero().T
+        again = scorer.pairs(torch.tensor(asked, device=device)[row], lists[row, place])
+        torch.testing.assert_close(scores[row, place], again)
 
 
 @pytest.mark.parametrize("k", [1, 5, 20])
@@ -49,7 +56,7 @@ def test_ranking_metrics_are_pygs(k, device, monkeypatch):
     evaluate = RankingEvaluator(
         seen, held, (80, 60), Metric.parse("recommend", f"ndcg@{k}"), device
     )
-    scores = evaluate(users.to(device), items.to(device))
+    scores = evaluate(Dot(users.to(device), items.to(device))).scores
     oracles = {
         "recall": pyg.LinkPredRecall(k),
         "ndcg": pyg.LinkPredNDCG(k),
@@ -70,7 +77,9 @@ def test_unknown_users_and_items_count_as_misses():
     # User 0 has one item to be found and one unknown; user 1 is unknown.
     held = np.array([[0, 0], [0, 2], [1, 0]], np.int32)
     evaluate = RankingEvaluator(no_pairs(), held, (1, 2), Metric.parse("recommend"), CPU)
-    scores = evaluate(torch.ones(1, 1), torch.tensor([[2.0], [1.0]]))
+    outcome = evaluate(Dot(torch.ones(1, 1), torch.tensor([[2.0], [1.0]])))
+    scores = outcome.scores
+    assert outcome.samples().tolist() == [0.5, 0]
     assert scores["recall@20"] == 0.25
     assert scores["ndcg@20"] == pytest.approx(1 / (1 + 1 / np.log2(3)) / 2)
 
@@ -78,13 +87,15 @@ def test_unknown_users_and_items_count_as_misses():
 def test_only_unknown_users_score_zero():
     held = np.array([[1, 0]], np.int32)
     evaluate = RankingEvaluator(no_pairs(), held, (1, 2), Metric.parse("recommend"), CPU)
-    assert set(evaluate(torch.ones(1, 1), torch.ones(2, 1)).values()) == {0}
+    assert set(evaluate(Dot(torch.ones(1, 1), torch.ones(2, 1))).scores.values()) == {0}
 
 
 def test_a_constant_scorer_gets_chance_even_if_the_first_ids_are_the_popular_ones():
     held = random_pairs(200, 200, 4000)
     evaluate = RankingEvaluator(no_pairs(), held, (200, 2000), Metric.parse("recommend"), CPU)
-    assert evaluate(torch.ones(200, 1), torch.ones(2000, 1))["recall@20"] < 3 * 20 / 2000
+    assert (
+        evaluate(Dot(torch.ones(200, 1), torch.ones(2000, 1))).scores["recall@20"] < 3 * 20 / 2000
+    )
 
 
 def test_test_hides_training_and_validation_items(samples):
@@ -97,7 +108,7 @@ def test_test_hides_training_and_validation_items(samples):
     for user in np.unique(dataset.test.pairs[:, 0]):
         held = dataset.test.pairs[dataset.test.pairs[:, 0] == user, 1]
         recalls.append(np.isin(held, lists[user]).mean())
-    scores = trainer.model.test(dataset.test, trainer.metric)
+    scores = trainer.model.test(dataset.test, trainer.metric).scores
     assert scores["recall@20"] == pytest.approx(np.mean(recalls))
 
 
@@ -111,7 +122,9 @@ def test_link_test_propagates_over_train_and_validation(samples):
     z += trainer.model.biases[0].detach()
     a, b = np.concatenate([dataset.test.pairs, dataset.test.negatives]).T
     expected = roc_auc_score(np.arange(len(a)) < len(a) / 2, (z[a] * z[b]).sum(1))
-    assert trainer.model.test(dataset.test, trainer.metric)["auc"] == pytest.approx(expected, 1e-4)
+    assert trainer.model.test(dataset.test, trainer.metric).scores["auc"] == pytest.approx(
+        expected, 1e-4
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -130,6 +143,18 @@ def test_link_metrics_with_ties_and_huge_scores(seed):
     formulas = Metric.parse("link", "hits@10").formulas()
     found = {name: formula(*scores, 10).mean().item() for name, formula in formulas.items()}
     assert found == pytest.approx(expected)
+
+
+def test_link_samples_give_the_true_noise_of_auc():
+    rng, metric, found = np.random.default_rng(0), Metric.parse("link"), []
+    pairs = np.stack([np.arange(600), np.zeros(600, int)], 1)
+    evaluate = LinkEvaluator(HeldOut(pairs[:300], pairs[300:]), metric, CPU)
+    for _ in range(150):
+        scores = torch.tensor(rng.normal(size=(600, 1)) + (pairs[:, :1] < 300))
+        outcome = evaluate(Dot(scores, torch.ones(1, 1).double()))
+        found.append((outcome.scores["auc"], outcome.samples().std(ddof=1) / 50**0.5))
+    aucs, errors = np.array(found).T
+    assert errors.mean() == pytest.approx(aucs.std(), rel=0.15)
 
 
 def test_metric_names():

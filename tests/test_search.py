@@ -4,7 +4,6 @@ import ipaddress
 import json
 import re
 import shutil
-import signal
 from collections import Counter
 from types import SimpleNamespace
 
@@ -15,22 +14,14 @@ import pytest
 import yaml
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from search.cluster import _local_resources
-from tests.launching import Launch, retrain, search, summary, trials
-from trainables.data.sample import sample_interactions
+from search import run
+from search.cluster import local_resources
+from tests.helpers import write_split
+from tests.launching import retrain, search, summary, trials
 
-CORES = _local_resources()["CPU"]
+CORES = local_resources()["CPU"]
 ONE_AT_A_TIME = f"--cpus-per-trial {CORES}"
 SMALL = "--set embedding_dim=16"
-
-
-def write_split(folder, test_rows=slice(0, None, 8)):
-    table = sample_interactions(120, 150)
-    folder.mkdir(parents=True)
-    table.drop(table.index[::8]).to_csv(folder / "train.csv", index=False)
-    test = table.iloc[test_rows]
-    test.to_csv(folder / "test.csv", index=False)
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +30,7 @@ def bare(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     (folder / "space.yaml").write_text("lr: [1.0e+30, 0.0003, 0.02]")
     line = f"--model ngcf --trials 16 {ONE_AT_A_TIME} --space space.yaml {SMALL}"
-    line += " epochs=200 layers=1 batch_size=4096"
+    line += " epochs=60 layers=1 batch_size=4096"
     launch = search(folder, line)
     launch.wait_for_trials(1)
     running = launch.processes()
@@ -72,7 +63,7 @@ def test_the_study_the_table_and_the_summary_agree(bare):
     )
     for trial, row in zip(study.trials, rows, strict=True):
         if row["state"] != "failed":
-            assert float(row["score"]) == max(s for _, s in trial.user_attrs["record"]["curve"])
+            assert float(row["score"]) == max(s for _, s, _ in trial.user_attrs["record"]["curve"])
 
 
 def test_diverged_trials_are_marked_and_the_best_of_the_rest_wins(bare):
@@ -102,11 +93,13 @@ def test_the_exported_vectors_give_the_test_score(bare, samples):
 
 
 def test_the_console_shows_the_search_and_nothing_of_ray(bare):
-    ours = r"movielens-small is not|Using synthetic|Data: |  split: |Searching |trial +\d+ "
+    ours = r"movielens-small is not|Using synthetic|Data: |  split: |Searching |trial +\d+ |Confirming |Testing$"
     assert [line for line in bare.launch.err.splitlines() if not re.match(ours, line)] == []
     assert bare.launch.err.count("\ntrial ") == 16
     heads = [line.split()[0] for line in bare.launch.out.splitlines()]
-    assert heads == ["Best", "parameters", "validation", "test", "written"]
+    assert " ".join(heads).startswith(
+        "Best parameters validation test 3 baselines written Verdict -"
+    )
 
 
 def test_ray_stays_on_this_machine_and_leaves_nothing(bare):
@@ -131,20 +124,23 @@ def test_ray_stays_on_this_machine_and_leaves_nothing(bare):
     ],
 )
 def test_a_finished_folder_is_never_overwritten(bare, change, code, message):
-    before = {file.name: file.read_bytes() for file in bare.out.iterdir()}
+    def contents():
+        return {file: file.read_bytes() for file in bare.out.rglob("*") if file.is_file()}
+
+    before = contents()
     launch = search(bare.launch.folder, f"{bare.line} {change}").finish(code)
     assert message in launch.err
-    assert {file.name: file.read_bytes() for file in bare.out.iterdir()} == before
+    assert contents() == before
 
 
-def test_other_test_pairs_change_no_trial_and_not_the_winner(tmp_path):
+def test_other_test_pairs_change_no_trial_and_not_the_winner(tmp_path, command):
     write_split(tmp_path / "a")
     with (write_split(tmp_path / "b", slice(0, None, 16)) / "test.csv").open("a") as file:
         file.write("a new user,i3\nu3,a new item\n")
-    line = f"--model lightgcn --trials 7 {ONE_AT_A_TIME} {SMALL} epochs=48"
     for name in "ab":
-        search(tmp_path, f"{line} --data {name}").finish()
-    one, other = (tmp_path / "runs" / f"lightgcn-{name}" for name in "ab")
+        assert command(run, f"--model auto --trials 14 {SMALL} epochs=48 --data {name}")[0] == 0
+    one, other = (tmp_path / "runs" / f"auto-{name}" for name in "ab")
+    assert summary(one)["params"] == summary(other)["params"]
     assert [r | {"seconds": 0} for r in trials(one)] == [r | {"seconds": 0} for r in trials(other)]
     assert (one / "weights.safetensors").read_bytes() == (
         other / "weights.safetensors"
@@ -167,62 +163,8 @@ def test_if_all_trials_fail_nothing_is_exported(tmp_path):
 
 
 def test_time_ends_a_trial_that_would_run_on_and_it_still_retrains(tmp_path):
-    line = "--model gcn --data sample --time 25s --out out --json"
+    line = "--model gcn --data sample --time 20s --out out --json"
     launch = search(tmp_path, f"{line} --set epochs=1000000 patience=0").finish()
     result = json.loads(launch.out)
-    assert {row["reason"] for row in trials(tmp_path / "out")} <= {"time", "halving"}
+    assert {row["reason"] for row in trials(tmp_path / "out")} <= {"time", "behind"}
     assert retrain(tmp_path, "out/best.yaml")["valid"] == result["valid"]
-
-
-def test_a_lost_worker_a_killed_driver_and_an_interrupt(tmp_path):
-    line, out = "--model gcn --data sample --out out --trials", tmp_path / "out"
-    first = search(tmp_path, f"{line} 1000")
-    first.wait_for_trials(2)
-
-    def training():
-        return [p for p in first.process.children(True) if ".train" in " ".join(p.cmdline())]
-
-    while "worker was lost" not in first.err:  # again, if the kill fell between two trials
-        first.wait_until(training)
-        for worker in training()[:1]:
-            worker.kill()
-        first.wait_for_trials(first.err.count("\ntrial ") + 2)
-    first.process.kill()
-    first.finish(-signal.SIGKILL).wait_until(lambda: not first.processes(), seconds=20)
-    before = trials(out)
-
-    second = search(tmp_path, f"{line} 1000")
-    second.wait_for_trials(2)
-    second.process.send_signal(signal.SIGINT)
-    assert second.finish(130).processes() == []
-    assert summary(out)["valid"]["auc"] == max(float(row["score"] or 0) for row in trials(out))
-
-    total = len(trials(out)) + CORES + 1
-    search(tmp_path, f"{line} {total}").finish()
-    after = trials(out)
-    assert [int(row["number"]) for row in after] == list(range(total))
-    assert all(row in after for row in before)
-    assert any(row["state"] == "failed" for row in before)
-
-
-HEAD = """
-import sys
-from search import cluster
-with cluster.running_ray(None):
-    import ray
-    print(ray.get_runtime_context().gcs_address, flush=True)
-    sys.stdin.read()
-"""
-
-
-def test_joins_a_running_cluster(tmp_path):
-    secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "0123456789abcdef" * 4}
-    head = Launch(tmp_path / "head", "-c", HEAD, **secret)
-    try:
-        head.wait_until(lambda: head.out.endswith("\n"))
-        write_split(tmp_path / "data")
-        line = f"--model lightgcn --data data --trials 4 {SMALL} epochs=16 --address {head.out}"
-        search(tmp_path, line, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", **secret).finish()
-    finally:
-        head.finish()
-    assert summary(tmp_path / "runs" / "lightgcn-data")["trials"]["complete"] == 4

@@ -16,6 +16,17 @@ class SearchError(RuntimeError):
     """A search ran, and has no winner."""
 
 
+def reason_for(error: BaseException) -> str:
+    """Why a training failed, in one line."""
+    text = " ".join(str(error).split())
+    if isinstance(error, DivergedError):
+        return text
+    kind = type(error).__name__
+    if "MemoryError" in kind or "can't allocate memory" in text:  # the last is torch on a CPU
+        return "it ran out of memory"
+    return f"{kind}: {text}"
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest valid one."""
     names = list(known)

@@ -1,45 +1,82 @@
-"""What link predictors share: negatives, the dot-product decoder and its evaluation."""
+"""What link predictors share: targets, negatives, the dot-product decoder and its loss."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, ClassVar
 
+import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from trainables.data.parts import HeldOut, Network, Pairs
+from trainables.data.parts import Network, keys_of
+from trainables.evaluation import as_columns
 from trainables.graph import adjacency
-from trainables.losses import link_loss, pair_scores
-from trainables.metrics import Metric
-from trainables.model import Model, Scores
-from trainables.params import Params
+from trainables.losses import link_loss
+from trainables.model import Learner
+from trainables.params import GraphParams, Params, Range
 from trainables.sampling import NonEdgeSampler
+from trainables.scoring import Dot, Scorer
+from trainables.sparse import SparseMatrix
 
 
-class LinkPredictor(Model):
-    """An epoch is one step: every training edge, and as many fresh non-edges."""
+class LinkParams(GraphParams):
+    masking: Annotated[
+        float,
+        Field(
+            ge=0,
+            lt=1,
+            description="share of edges that a step hides and predicts; 0 predicts all, in sight",
+        ),
+        Range(0.1, 0.7),
+    ] = 0.0
+
+
+class LinkPredictor(Learner):
+    """An epoch is one step over training edges, and as many fresh non-edges."""
 
     task = "link"
+    Params: ClassVar[type[Params]] = LinkParams
+    # a and b in `D^-a A D^-b`.
+    powers = (0.5, 0.5)
 
-    params: Params
+    params: LinkParams
     data: Network
 
-    def __init__(self, params: Params, data: Network, rng: torch.Generator) -> None:
+    def __init__(self, params: LinkParams, data: Network, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
-        self.graph = adjacency(data.train, data.nodes, params, self.device)
-        self.edges = self._columns(data.train)
+        self.graph = adjacency(data.train, data.nodes, params, self.device, self.powers)
+        self.edges = as_columns(data.train, self.device)
         # Only training edges are ruled out: sparing the held-out ones would leak them.
         self.sampler = NonEdgeSampler(data.train, data.nodes, rng)
-        self.steps_per_epoch = 1
 
     @abstractmethod
+    def encode(self, graph: SparseMatrix) -> Tensor:
+        """Every node's final vector, by propagating over `graph`."""
+
     def forward(self) -> Tensor:
-        """Every node's final vector."""
+        return self.encode(self.graph)
+
+    def scorer(self) -> Scorer:
+        vectors = self.vectors()
+        return Dot(vectors, vectors)
 
     def batches(self) -> Iterator[Tensor]:
-        yield self.sampler.draw(self.edges.shape[1])
+        count = self.edges.shape[1]
+        yield self.sampler.draw(max(1, round(count * (self.params.masking or 1))))
+
+    def loss(self, vectors: Tensor, edges: Tensor, non_edges: Tensor) -> Tensor:
+        return link_loss(vectors, edges, non_edges)
 
     def backward(self, batch: Tensor) -> Tensor:
-        loss = link_loss(self(), self.edges, batch)
+        graph, edges = self.graph, self.edges
+        if self.params.masking:
+            order = torch.randperm(edges.shape[1], generator=self.rng, device=self.device)
+            targets = order[: batch.shape[1]]
+            graph, edges = self._without(targets), edges[:, targets]
+        vectors = self.encode(graph.thinned(self.params.edge_dropout, self.rng))
+        loss = self.loss(vectors, edges, batch)
         loss.backward()
         if self.params.l2:
             for weight in self.parameters():
@@ -47,26 +84,20 @@ class LinkPredictor(Model):
                 weight.grad.add_(weight.detach(), alpha=self.params.l2)
         return loss.detach()
 
-    def validator(self, metric: Metric) -> Callable[[], Scores]:
-        return self._evaluator(self.data.valid, metric)
+    def _without(self, targets: Tensor) -> SparseMatrix:
+        """The graph as it would be had these edges never been in it."""
+        graph, (rows, edge) = self.graph, self._entries
+        kept = graph.values.new_ones(self.edges.shape[1] + 1).index_fill_(0, targets, 0)[edge]
+        degrees = kept.new_zeros(self.data.nodes).index_add_(0, rows, kept).clamp_(min=1)
+        left, right = (degrees**-power for power in self.powers)
+        values = kept * left[rows] * right[graph.pattern.columns]
+        return SparseMatrix(graph.pattern, values, graph.backend, graph.symmetric)
 
-    def test(self, held: HeldOut, metric: Metric) -> Scores:
-        informed = type(self)(self.params, self.data.merged(), torch.Generator(self.device))
-        informed.load_state_dict(self.state_dict())
-        return informed._evaluator(held, metric)()
-
-    def _evaluator(self, held: HeldOut, metric: Metric) -> Callable[[], Scores]:
-        parts = self._columns(held.pairs), self._columns(held.negatives)
-
-        def evaluate() -> Scores:
-            vectors = self.vectors()
-            positive, negative = (pair_scores([vectors], *pairs).sort().values for pairs in parts)
-            return {
-                name: f(positive, negative, metric.k).mean().item()
-                for name, f in metric.formulas().items()
-            }
-
-        return evaluate
-
-    def _columns(self, pairs: Pairs) -> Tensor:
-        return torch.tensor(pairs.T, dtype=torch.int64, device=self.device).contiguous()
+    @cached_property
+    def _entries(self) -> tuple[Tensor, Tensor]:
+        """For each entry of the graph its row, and its edge: one past the last for a self-loop."""
+        rows, columns = self.graph.pattern.rows, self.graph.pattern.columns
+        ends = np.sort(torch.stack([rows, columns], 1).cpu().numpy(), axis=1)
+        edge = np.searchsorted(keys_of(self.data.train), keys_of(ends))
+        edge[ends[:, 0] == ends[:, 1]] = len(self.data.train)
+        return rows.long(), torch.from_numpy(edge).to(self.device)

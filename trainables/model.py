@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from trainables.data.parts import HeldOut, Task
 from trainables.errors import DivergedError
+from trainables.evaluation import Outcome, Scores, evaluator
 from trainables.metrics import Metric
-from trainables.params import Params
-
-Scores = dict[str, float]
+from trainables.params import Params, TrainedParams
+from trainables.scoring import Scorer
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -23,14 +23,14 @@ def timed(work: Callable[[], object]) -> float:
 
 
 class Model(nn.Module, ABC):
-    """A model bound to its training graph. All of its randomness comes from `rng`."""
+    """A model bound to its training graph. All of its randomness comes from `rng`.
+
+    A closed-form model has no weights, and does all its work in `scorer`.
+    """
 
     task: ClassVar[Task]
-    Params: ClassVar[type[Params]]
-    # Validating more often than this many steps would cost more than it tells.
-    steps_between_validations: ClassVar[int] = 1
-
-    steps_per_epoch: int
+    Params: ClassVar[type[Params]] = Params
+    steps_per_epoch = 1
 
     def __init__(self, params: Any, data: Any, rng: torch.Generator) -> None:
         super().__init__()
@@ -43,29 +43,57 @@ class Model(nn.Module, ABC):
         return 4 * 10**8 + 120 * len(data.train) + 4 * cls.dense_values(params, data)
 
     @classmethod
-    @abstractmethod
     def dense_values(cls, params: Any, data: Any) -> int:
         """How many numbers the weights, their copies and a step's arrays hold at the peak."""
+        return 0
+
+    @classmethod
+    def core_seconds(cls, params: Any, data: Any) -> float:
+        """Roughly how long fitting and one validation take, where nothing can cut them short."""
+        return 0.0
+
+    @abstractmethod
+    def scorer(self) -> Scorer:
+        """The model as it stands."""
+
+    def deployed(self) -> Scorer:
+        """The model as tested and exported: a link model then sees the validation edges too."""
+        if self.task == "recommend":
+            return self.scorer()
+        informed = type(self)(self.params, self.data.merged(), torch.Generator(self.device))
+        informed.load_state_dict(self.state_dict())
+        return informed.scorer()
+
+    def validator(self, metric: Metric) -> Callable[[], Scores]:
+        """A function that scores the current weights on the validation part."""
+        evaluate = evaluator(self.data, self.data.valid, metric, self.device)
+        return lambda: evaluate(self.scorer()).scores
+
+    def test(self, held: HeldOut, metric: Metric, scorer: Scorer | None = None) -> Outcome:
+        """Score `held` with the validation pairs counted as known."""
+        return evaluator(self.data.merged(), held, metric, self.device)(scorer or self.deployed())
+
+    def time_validation(self, metric: Metric) -> float:
+        """About how many seconds a validation takes."""
+        return timed(self.validator(metric))
+
+
+class Learner(Model):
+    """A model that learns by gradient descent. Calling it gives every node's final vector."""
+
+    params: TrainedParams
 
     @abstractmethod
     def batches(self) -> Iterator[Tensor]:
-        """One epoch of samples."""
+        """One epoch of samples: `steps_per_epoch` batches."""
 
     @abstractmethod
     def backward(self, batch: Tensor) -> Tensor:
         """Set the gradient of loss plus L2 penalty on every weight; return the loss alone."""
 
-    @abstractmethod
-    def validator(self, metric: Metric) -> Callable[[], Scores]:
-        """A function that scores the current weights on the validation part."""
-
-    @abstractmethod
-    def test(self, held: HeldOut, metric: Metric) -> Scores:
-        """Score `held` with the validation pairs counted as known."""
-
-    def time_validation(self, metric: Metric) -> float:
-        """About how many seconds a validation takes."""
-        return timed(self.validator(metric))
+    def steps_between_validations(self) -> int:
+        """Validating more often than this would cost more than it tells."""
+        return 1
 
     def rate(self, dropout: float) -> float:
         return dropout if self.training else 0.0

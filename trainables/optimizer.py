@@ -1,13 +1,55 @@
-"""Fused Adam. `torch.optim.Adam` would import the compiler stack: seconds for each worker."""
+"""Gradient descent on a model, in a state that can be saved after any step."""
 
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from trainables.model import Learner
+
+
+class Descent:
+    def __init__(self, model: Learner) -> None:
+        self.model = model
+        self.adam = Adam(model.parameters(), model.params.lr)
+        self._batches: Iterator[Tensor] = iter(())
+        self._epoch_rng = model.rng.get_state()
+
+    def take(self, step: int) -> Tensor:
+        """Take the step that follows `step` others, and return its loss."""
+        model, params = self.model, self.model.params
+        if step % model.steps_per_epoch == 0:
+            self._epoch_rng, self._batches = model.rng.get_state(), model.batches()
+        loss = model.backward(next(self._batches))
+        self.adam.lr = (
+            params.lr / (1 + step / params.lr_halving) if params.lr_halving else params.lr
+        )
+        self.adam.step()
+        return loss
+
+    def state(self) -> dict[str, Tensor]:
+        moments = [*self.adam.means, *self.adam.squares, *self.adam.steps]
+        random = {"rng": self.model.rng.get_state(), "epoch_rng": self._epoch_rng}
+        return {str(n): moment for n, moment in enumerate(moments)} | random
+
+    def restore(self, state: dict[str, Tensor], step: int) -> None:
+        for name, moment in self.state().items():
+            if name.isdecimal():
+                moment.copy_(state[name])
+        # The epoch's order is drawn again, and the batches already taken are passed over.
+        self._epoch_rng = state["epoch_rng"]
+        self.model.rng.set_state(self._epoch_rng)
+        self._batches = self.model.batches()
+        deque(islice(self._batches, step % self.model.steps_per_epoch), maxlen=0)
+        self.model.rng.set_state(state["rng"])
+
 
 class Adam:
+    """Fused. `torch.optim.Adam` would import the compiler stack: seconds for each worker."""
+
     def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
         self.weights, self.lr = list(weights), lr
         self.means = [torch.zeros_like(weight) for weight in self.weights]

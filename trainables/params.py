@@ -44,6 +44,15 @@ class Choice:
 
 Domain = Range | Choice
 
+
+@dataclass(frozen=True)
+class Only:
+    """The parameter has an effect, and is searched, only where an earlier one has this value."""
+
+    name: str
+    value: Value
+
+
 EmbeddingDim = Annotated[int, Field(ge=1, le=4096, description="embedding size")]
 Layers = Annotated[int, Field(ge=0, le=32, description="propagation layers, K")]
 L2 = Annotated[float, Field(ge=0, description="strength of the L2 penalty, lambda")]
@@ -51,6 +60,9 @@ Dropout = Annotated[float, Field(ge=0, lt=1, description="share of activations d
 EdgeDropout = Annotated[float, Field(ge=0, lt=1, description="share of edges dropped in a step")]
 SelfLoops = Annotated[bool, Field(description="link each node to itself")]
 LearningRate = Annotated[float, Field(gt=0, description="Adam's learning rate")]
+LrHalving = Annotated[
+    int, Field(ge=0, description="at step t the rate is `lr / (1 + t / this)`; 0 keeps it constant")
+]
 Epochs = Annotated[int, Field(ge=1, description="the most epochs to run")]
 Patience = Annotated[
     int, Field(ge=0, description="validations without a new best before stopping; 0 never stops")
@@ -61,22 +73,11 @@ Backend = Annotated[
 
 
 class Params(BaseModel):
-    """What every model has. A model narrows this with its published defaults and its ranges."""
+    """A model narrows this with its published defaults and its ranges."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     # Points inside the ranges that often do well, tried right after the defaults.
     starts: ClassVar[tuple[dict[str, Value], ...]] = ()
-
-    embedding_dim: EmbeddingDim
-    layers: Layers
-    l2: L2
-    dropout: Dropout
-    edge_dropout: EdgeDropout
-    self_loops: SelfLoops
-    lr: LearningRate
-    epochs: Epochs
-    patience: Patience
-    backend: Backend = DEFAULT_BACKEND
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
@@ -92,21 +93,66 @@ class Params(BaseModel):
     @classmethod
     def domains(cls) -> dict[str, Domain]:
         """The parameters that are searched unless the user says otherwise."""
+        domains = cls._notes(Domain)
+        for name, domain in domains.items():
+            if isinstance(domain, Range) and cls.model_fields[name].annotation is float:
+                domains[name] = Range(float(domain.low), float(domain.high), domain.log)
+        return domains
+
+    @classmethod
+    def conditions(cls) -> dict[str, Only]:
+        return cls._notes(Only)
+
+    @classmethod
+    def effective(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`values` without those that have no effect."""
+        idle = {n for n, only in cls.conditions().items() if values[only.name] != only.value}
+        return {name: value for name, value in values.items() if name not in idle}
+
+    @classmethod
+    def _notes(cls, kind: Any) -> dict[str, Any]:
         return {
             name: note
             for name, field in cls.model_fields.items()
             for note in field.metadata
-            if isinstance(note, Domain)
+            if isinstance(note, kind)
         }
 
     @classmethod
     def table(cls) -> list[tuple[str, str, str, str]]:
         """Name, default, range and meaning of each parameter, for `--help` and the docs."""
         domains = cls.domains()
+        when = {n: f" (if `{c.name}={show(c.value)}`)" for n, c in cls.conditions().items()}
         return [
-            (name, show(field.default), str(domains.get(name, "fixed")), field.description or "")
+            (
+                name,
+                show(field.default),
+                str(domains.get(name, "fixed")),
+                (field.description or "") + when.get(name, ""),
+            )
             for name, field in cls.model_fields.items()
         ]
+
+
+class TrainedParams(Params):
+    """What every model has that learns by gradient descent."""
+
+    embedding_dim: EmbeddingDim = 64
+    l2: L2 = 0.0
+    dropout: Dropout = 0.0
+    lr: LearningRate = 1e-3
+    lr_halving: LrHalving = 0
+    epochs: Epochs = 1000
+    patience: Patience = 30
+
+
+class GraphParams(TrainedParams):
+    """What those have that propagate over the graph."""
+
+    layers: Layers = 2
+    edge_dropout: EdgeDropout = 0.0
+    self_loops: SelfLoops = False
+    backend: Backend = DEFAULT_BACKEND
 
 
 def show(value: Value) -> str:

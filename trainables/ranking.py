@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from trainables.backends import csr_tensor
 from trainables.data.parts import Pairs
-from trainables.metrics import Metric
+from trainables.scoring import FEW_USERS, Dot, Scorer
 from trainables.sparse import group
 
 # Users and items scored at once. On a CPU such a tile stays in cache.
@@ -21,13 +21,13 @@ class Ranker:
     """Top-k lists for a fixed set of users, leaving out the items that each has seen.
 
     Items lie in small groups, and the best k scores lie in the k groups with the best maxima. So
-    only each group's maximum is kept, and the members of the leading groups are scored again.
+    only each group's maximum is kept, and only the members of the leading groups are sorted.
     """
 
     def __init__(
         self, users: np.ndarray, items: int, seen: Pairs, k: int, device: torch.device
     ) -> None:
-        """`users` is ascending and `seen` is sorted."""
+        """`users` is ascending."""
         self.users, self.items, self.k = torch.tensor(users, device=device), items, k
         self.chunk, widest = _TILE[device.type]
         self.group = max(1, math.isqrt(items // (4 * k)))
@@ -38,7 +38,7 @@ class Ranker:
         self.width = self.group * self.lanes
         # Items are scored in a shuffled order, so that ties cannot favour the ids that come first.
         order = np.random.default_rng(0).permutation(items)
-        self.order = torch.tensor(order, device=device)
+        self.order = pad(torch.tensor(order, device=device), (0, self.tiles * self.width - items))
 
         seen = seen[np.isin(seen[:, 0], users)]
         chunk, row = np.divmod(np.searchsorted(users, seen[:, 0]), self.chunk)
@@ -49,25 +49,42 @@ class Ranker:
         cells = torch.from_numpy(row * self.width + column)[by_block].to(device)
         self.hidden = cells.split(offsets.diff().tolist())
 
-    def top(self, user_vectors: Tensor, item_vectors: Tensor) -> Tensor:
-        """Each user's k best unseen items, best first; -1 where too few are left."""
-        return torch.cat(list(self.chunks(user_vectors, item_vectors)))
+    def top(self, scorer: Scorer) -> tuple[Tensor, Tensor]:
+        """Each user's k best unseen items and their scores, best first; -1 where none is left."""
+        lists, scores = zip(*self.chunks(scorer), strict=True)
+        return torch.cat(lists), torch.cat(scores)
 
-    def chunks(self, user_vectors: Tensor, item_vectors: Tensor) -> Iterator[Tensor]:
-        """The same lists, for `chunk` users at a time."""
-        padding = self.tiles * self.width - self.items
-        table = pad(item_vectors.index_select(0, self.order), (0, 0, 0, padding))
-        height = min(self.chunk, len(self.users))
-        seen = table.new_zeros(self.tiles, height * self.width, dtype=torch.bool)
+    def chunks(self, scorer: Scorer) -> Iterator[tuple[Tensor, Tensor]]:
+        """The same, for `chunk` users at a time."""
+        rank = self._by_tiles(scorer) if isinstance(scorer, Dot) else self._by_columns(scorer)
+        for candidates, scores in rank:
+            values, places = scores.topk(self.k)
+            found = self.order[candidates.gather(1, places)]
+            yield found.masked_fill_(values == -math.inf, -1), values
+
+    def _parts(self) -> Iterator[tuple[Tensor, Sequence[Tensor]]]:
         for index, users in enumerate(self.users.split(self.chunk)):
-            hidden = self.hidden[index * self.tiles : (index + 1) * self.tiles]
-            vectors = user_vectors.index_select(0, users)
-            leading = self._maxima(vectors, table, hidden).topk(self.k, sorted=False).indices
-            for marks, cells in zip(seen, hidden, strict=True):
-                marks.index_fill_(0, cells, True)
-            yield self._best_members(vectors, table, leading, seen)
-            for marks, cells in zip(seen, hidden, strict=True):
-                marks.index_fill_(0, cells, False)
+            yield users, self.hidden[index * self.tiles : (index + 1) * self.tiles]
+
+    def _members(self, maxima: Tensor) -> Tensor:
+        """The places, in `order`, of the items in each row's k leading groups."""
+        leading = maxima.topk(self.k, sorted=False).indices[:, :, None]
+        members = torch.arange(0, self.width, self.lanes, device=maxima.device)
+        return (leading // self.lanes * self.width + leading % self.lanes + members).flatten(1)
+
+    def _by_tiles(self, scorer: Dot) -> Iterator[tuple[Tensor, Tensor]]:
+        """No user's scores are ever whole: the candidates are scored again."""
+        table = scorer.items.index_select(0, self.order)
+        height = min(self.chunk, len(self.users))
+        seen = table.new_zeros(height, len(table), dtype=torch.bool)
+        for users, hidden in self._parts():
+            vectors = scorer.users.index_select(0, users)
+            candidates = self._members(self._maxima(vectors, table, hidden))
+            cells = self._cells(hidden)
+            seen[cells] = True
+            barred = seen.gather(1, candidates) | (candidates >= self.items)
+            seen[cells] = False
+            yield candidates, _dots(vectors, table, candidates).masked_fill_(barred, -math.inf)
 
     def _maxima(self, vectors: Tensor, table: Tensor, hidden: Sequence[Tensor]) -> Tensor:
         scores = table.new_empty(len(vectors), self.width)
@@ -79,19 +96,24 @@ class Ranker:
             torch.amax(scores.view(-1, self.group, self.lanes), 1, out=maxima[:, tile])
         return maxima.flatten(1)
 
-    def _best_members(
-        self, vectors: Tensor, table: Tensor, leading: Tensor, seen: Tensor
-    ) -> Tensor:
-        tile, lane = (leading // self.lanes)[:, :, None], (leading % self.lanes)[:, :, None]
-        members = torch.arange(0, self.width, self.lanes, device=table.device)
-        rows = torch.arange(len(vectors), device=table.device)[:, None, None]
-        candidates = (tile * self.width + lane + members).flatten(1)
-        cells = (tile * seen.shape[1] + rows * self.width + lane + members).flatten(1)
-        barred = seen.take(cells) | (candidates >= self.items)
-        scores = _dots(vectors, table, candidates).masked_fill_(barred, -math.inf)
-        values, places = scores.topk(self.k)
-        found = self.order[candidates.gather(1, places).clamp_(max=self.items - 1)]
-        return found.masked_fill_(values == -math.inf, -1)
+    def _by_columns(self, scorer: Scorer) -> Iterator[tuple[Tensor, Tensor]]:
+        for users, hidden in self._parts():
+            row, place = self._cells(hidden)
+            candidates, scores = [], []
+            for index, few in enumerate(users.split(FEW_USERS)):
+                table = scorer.columns(few).contiguous().index_select(0, self.order)
+                table[self.items :] = -math.inf
+                own = row // FEW_USERS == index
+                table[place[own], row[own] % FEW_USERS] = -math.inf
+                maxima = table.view(self.tiles, self.group, self.lanes * len(few)).amax(1)
+                candidates.append(self._members(maxima.view(self.tiles * self.lanes, len(few)).T))
+                scores.append(table.T.gather(1, candidates[-1]))
+            yield torch.cat(candidates), torch.cat(scores)
+
+    def _cells(self, hidden: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The seen pairs of a chunk, as rows and places in `order`."""
+        places = [tile * self.width + cells % self.width for tile, cells in enumerate(hidden)]
+        return torch.cat(list(hidden)) // self.width, torch.cat(places)
 
 
 def _dots(vectors: Tensor, table: Tensor, columns: Tensor) -> Tensor:
@@ -104,41 +126,3 @@ def _dots(vectors: Tensor, table: Tensor, columns: Tensor) -> Tensor:
     return (
         torch.sparse.sampled_addmm(pattern, vectors, table.T, out=pattern).values().view_as(columns)
     )
-
-
-class RankingEvaluator:
-    """Scores lists against held-out pairs, averaged over the users who have any.
-
-    A held-out user or item that the model does not know is a miss, and still counts.
-    """
-
-    def __init__(
-        self, seen: Pairs, held: Pairs, shape: tuple[int, int], metric: Metric, device: torch.device
-    ) -> None:
-        users, self.items = shape
-        self.formulas = metric.formulas()
-        asked, counts = np.unique(held[:, 0], return_counts=True)
-        self.population = len(asked)
-        self.held = torch.tensor(counts[asked < users], device=device)
-        self.ranker = Ranker(asked[asked < users], self.items, seen, metric.k, device)
-        known = held[(held[:, 0] < users) & (held[:, 1] < self.items)].astype(np.int64)
-        # The last key is above every pair's, so that a search always lands on one.
-        keys = np.append(np.sort(known[:, 0] * self.items + known[:, 1]), users * self.items)
-        self.keys = torch.tensor(keys, device=device)
-
-    def __call__(self, user_vectors: Tensor, item_vectors: Tensor) -> dict[str, float]:
-        ranker = self.ranker
-        totals = user_vectors.new_zeros(len(self.formulas), dtype=torch.float64)
-        shown = user_vectors.new_zeros(self.items + 1, dtype=torch.bool)
-        parts = ranker.users.split(ranker.chunk), self.held.split(ranker.chunk)
-        for lists, users, held in zip(
-            ranker.chunks(user_vectors, item_vectors), *parts, strict=True
-        ):
-            keys = users[:, None] * self.items + lists
-            hits = (
-                (self.keys[torch.searchsorted(self.keys, keys)] == keys) & (lists >= 0)
-            ).double()
-            totals += torch.stack([f(hits, held, ranker.k).sum() for f in self.formulas.values()])
-            shown.index_fill_(0, lists.flatten() + 1, True)
-        scores = dict(zip(self.formulas, (totals / self.population).tolist(), strict=True))
-        return scores | {f"coverage@{ranker.k}": int(shown[1:].sum()) / self.items}

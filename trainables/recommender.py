@@ -1,62 +1,76 @@
-"""What dot-product recommenders share: sampling, the BPR step and full-ranking evaluation."""
+"""What dot-product recommenders share: sampling, the losses and the L2 penalty."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trainables.data.parts import HeldOut, Interactions, Pairs, no_pairs
-from trainables.graph import adjacency
-from trainables.losses import bpr
+from trainables.data.parts import Interactions, Pairs, no_pairs
+from trainables.evaluation import RankingEvaluator
+from trainables.losses import bpr, sampled_softmax
 from trainables.metrics import Metric
-from trainables.model import Model, Scores, timed
-from trainables.params import Params
-from trainables.ranking import RankingEvaluator
+from trainables.model import Learner, timed
+from trainables.params import Choice, LrHalving, Only, Params, Range, TrainedParams
 from trainables.sampling import TripleSampler
+from trainables.scoring import Dot
 
 BatchSize = Annotated[int, Field(ge=1, description="samples in a step")]
 Sampling = Annotated[
     Literal["users", "pairs"],
     Field(description="draw `users` uniformly and then one of their items, or all `pairs` in turn"),
 ]
+Loss = Annotated[Literal["bpr", "softmax"], Field(description="the training loss")]
+_SOFTMAX = Only("loss", "softmax")
+Negatives = Annotated[int, Field(ge=1, description="items that a batch is set against"), _SOFTMAX]
+Temperature = Annotated[float, Field(gt=0, description="divides the cosines"), _SOFTMAX]
+NormPower = Annotated[
+    float,
+    Field(ge=0, le=1, description="an item ranks by cosine times its norm to this power"),
+    _SOFTMAX,
+]
 
 
-class RecommenderParams(Params):
-    batch_size: BatchSize
-    sampling: Sampling
-    loss: Annotated[Literal["bpr"], Field(description="the training loss")] = "bpr"
+class RecommenderParams(TrainedParams):
+    lr_halving: Annotated[LrHalving, Choice((0, 100, 400))] = 0
+    batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 2048
+    sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
+    loss: Annotated[Loss, Choice(("bpr", "softmax"))] = "bpr"
+    negatives: Annotated[Negatives, Choice((128, 512, 2048))] = 512
+    temperature: Annotated[Temperature, Range(0.05, 0.3, log=True)] = 0.1
+    norm_power: Annotated[NormPower, Range(0, 1)] = 0.4
 
 
-class Recommender(Model):
+class Recommender(Learner):
     """Nodes are the users, then the items. A subclass fills `embedding` and writes `blocks`."""
 
     task = "recommend"
-    steps_between_validations = 16
+    Params: ClassVar[type[Params]] = RecommenderParams
     # The share of nodes in a batch below which computing their rows alone is the faster way.
     few_rows = 0.25
-    # Arrays the size of the embedding table that each layer keeps for the backward pass.
-    tables_per_layer = 0
 
     params: RecommenderParams
     data: Interactions
 
     def __init__(self, params: RecommenderParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
-        nodes = data.users + data.items
-        offset = np.array([0, data.users], np.int32)
-        self.graph = adjacency(data.train + offset, nodes, params, self.device)
+        self.nodes = data.users + data.items
         self.sampler = TripleSampler(data.train, data.users, data.items, rng)
         self.steps_per_epoch = -(-len(data.train) // params.batch_size)
-        self.embedding = nn.Parameter(torch.empty(nodes, params.embedding_dim, device=self.device))
+        shape = self.nodes, params.embedding_dim
+        self.embedding = nn.Parameter(torch.zeros(shape, device=self.device))
+
+    @property
+    def edges(self) -> Pairs:
+        """The training pairs, as pairs of nodes."""
+        return self.data.train + np.array([0, self.data.users], np.int32)
 
     @classmethod
     def dense_values(cls, params: RecommenderParams, data: Interactions) -> int:
-        tables = 14 + cls.tables_per_layer * params.layers
-        return (data.users + data.items) * params.embedding_dim * tables
+        return 14 * (data.users + data.items) * params.embedding_dim
 
     @abstractmethod
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
@@ -65,18 +79,42 @@ class Recommender(Model):
     def forward(self) -> Tensor:
         return torch.cat(self.blocks(None), dim=1)
 
+    def scorer(self) -> Dot:
+        users, items = self.vectors().split([self.data.users, self.data.items])
+        if self.params.loss == "softmax":
+            norms = torch.linalg.vector_norm(items, dim=1, keepdim=True).clamp_(min=1e-12)
+            users = nn.functional.normalize(users)
+            items = items * (norms / norms.mean()) ** self.params.norm_power / norms
+        return Dot(users, items)
+
+    def steps_between_validations(self) -> int:
+        # Ranking a cell costs about a hundredth of what a step spends on a training pair.
+        return max(16, self.data.users * self.data.items // (30 * len(self.data.train)))
+
     def batches(self) -> Iterator[Tensor]:
-        return self.sampler.epoch(self.params.batch_size, self.params.sampling)
+        params = self.params
+        return self.sampler.epoch(params.batch_size, params.sampling, params.loss == "bpr")
+
+    def objective(self, rows: Tensor | None, batch: Tensor, shared: Tensor) -> Tensor:
+        """The loss. `batch` and the `shared` negatives are places in `rows`."""
+        return self.ranking_loss(self.blocks(rows), batch, shared)
+
+    def ranking_loss(self, blocks: list[Tensor], batch: Tensor, shared: Tensor) -> Tensor:
+        if self.params.loss == "bpr":
+            return bpr(blocks, batch)
+        return sampled_softmax(blocks, batch, shared, self.params.temperature)
 
     def backward(self, batch: Tensor) -> Tensor:
-        table, drawn = self.embedding.detach(), batch.flatten()
+        shared = self.sampler.any_items(self.params.negatives * (self.params.loss == "softmax"))
+        table, drawn = self.embedding.detach(), torch.cat([batch.flatten(), shared])
         counts = table.new_zeros(len(table)).index_add_(0, drawn, table.new_ones(len(drawn)))
         rows = None
         # On a GPU, counting the rows would stall the step.
         if counts.is_cpu and counts.count_nonzero() < self.few_rows * len(table):
             rows = counts.nonzero()[:, 0]
-            batch = counts.bool().cumsum(0).sub_(1)[batch]
-        loss = bpr(self.blocks(rows), batch)
+            places = counts.bool().cumsum(0).sub_(1)
+            batch, shared = places[batch], places[shared]
+        loss = self.objective(rows, batch, shared)
         loss.backward()
 
         # The penalty is l2 / 2 times the batch's squared layer-0 norms, over the batch size.
@@ -90,22 +128,13 @@ class Recommender(Model):
             )
         return loss.detach()
 
-    def validator(self, metric: Metric) -> Callable[[], Scores]:
-        return self._evaluator(self.data.train, self.data.valid, metric)
-
-    def test(self, held: HeldOut, metric: Metric) -> Scores:
-        return self._evaluator(self.data.merged().train, held, metric)()
-
     def time_validation(self, metric: Metric) -> float:
         """Rank for a few hundred users, and scale that up."""
-        pairs = self.data.valid.pairs
+        pairs, shape = self.data.valid.pairs, (self.data.users, self.data.items)
         users = np.unique(pairs[:, 0])
         few = users[:512]
-        evaluate = self._evaluator(no_pairs(), HeldOut(pairs[pairs[:, 0] <= few[-1]]), metric)
-        propagating = timed(self.vectors)
-        return propagating + max(0, timed(evaluate) - propagating) * len(users) / len(few)
-
-    def _evaluator(self, seen: Pairs, held: HeldOut, metric: Metric) -> Callable[[], Scores]:
-        shape = self.data.users, self.data.items
-        evaluate = RankingEvaluator(seen, held.pairs, shape, metric, self.device)
-        return lambda: evaluate(*self.vectors().split(list(shape)))
+        held = pairs[pairs[:, 0] <= few[-1]]
+        evaluate = RankingEvaluator(no_pairs(), held, shape, metric, self.device)
+        propagating = timed(self.scorer)
+        ranking = timed(lambda: evaluate(self.scorer())) - propagating
+        return propagating + max(0, ranking) * len(users) / len(few)

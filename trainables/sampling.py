@@ -32,7 +32,9 @@ class TripleSampler:
         position = torch.arange(len(self.user), device=rng.device) - self.start[self.user]
         self.gaps = self.user * items + self.item - position
 
-    def epoch(self, batch_size: int, by: Literal["pairs", "users"]) -> Iterator[Tensor]:
+    def epoch(
+        self, batch_size: int, by: Literal["pairs", "users"], negatives: bool = True
+    ) -> Iterator[Tensor]:
         """As many samples as there are pairs: each pair once, or users drawn uniformly."""
         rng, device = self.rng, self.rng.device
         if by == "pairs":
@@ -47,7 +49,13 @@ class TripleSampler:
             if batch.is_cpu:  # in order, the look-ups below run several times faster
                 batch.numpy().sort()
             user, item = self.user.index_select(0, batch), self.item.index_select(0, batch)
-            yield torch.stack([user, item + self.users, self._lacking(user) + self.users])
+            lacking = [self._lacking(user) + self.users] if negatives else []
+            yield torch.stack([user, item + self.users, *lacking])
+
+    def any_items(self, count: int) -> Tensor:
+        """Drawn uniformly, whoever has them."""
+        rng = self.rng
+        return self.users + torch.randint(self.items, (count,), generator=rng, device=rng.device)
 
     def _lacking(self, user: Tensor) -> Tensor:
         """The user's n-th missing item is n plus the number of their items that come before it."""

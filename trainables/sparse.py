@@ -1,5 +1,6 @@
 """The one sparse product, on which all propagation runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,12 +32,16 @@ class Pattern:
     def __init__(self, offsets: Tensor, columns: Tensor, width: int) -> None:
         self.offsets, self.columns, self.width = offsets, columns, width
 
+    @property
+    def rows(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.offsets.diff(), output_size=len(self.columns))
+
     @cached_property
     def transposed(self) -> tuple["Pattern", Tensor]:
         """The transpose's pattern, and the position here of each of its entries."""
         offsets, order = group(self.columns, self.width)
-        rows = torch.repeat_interleave(self.offsets.diff(), output_size=len(order))
-        return Pattern(offsets, rows.index_select(0, order), len(self.offsets) - 1), order
+        return Pattern(offsets, self.rows.index_select(0, order), len(self.offsets) - 1), order
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +55,12 @@ class SparseMatrix:
 
     @classmethod
     def from_scipy(
-        cls, matrix: csr_array, device: torch.device, backend: str, *, symmetric: bool = False
+        cls,
+        matrix: csr_array,
+        device: torch.device,
+        backend: str = DEFAULT_BACKEND,
+        *,
+        symmetric: bool = False,
     ) -> "SparseMatrix":
         offsets = torch.tensor(matrix.indptr, dtype=torch.int32, device=device)
         columns = torch.tensor(matrix.indices, dtype=torch.int32, device=device)
@@ -83,6 +93,11 @@ class SparseMatrix:
         columns, values = (x.index_select(0, entries) for x in (self.pattern.columns, self.values))
         return SparseMatrix(Pattern(offsets, columns, self.pattern.width), values, self.backend)
 
+    def dense(self) -> Tensor:
+        pattern = self.pattern
+        dense = self.values.new_zeros(len(pattern.offsets) - 1, pattern.width)
+        return dense.index_put_((pattern.rows, pattern.columns), self.values)
+
     def multiply(self, dense: Tensor) -> Tensor:
         """The bare product, outside autograd."""
         return self._multiply(dense.detach().contiguous())
@@ -94,6 +109,14 @@ class SparseMatrix:
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense, self)
+
+    def polynomial(
+        self, weights: Sequence[float], dense: Tensor, rows: Tensor | None = None
+    ) -> Tensor:
+        """These rows of the sum of `weights[k] * self^k @ dense`. The last weight is not 0."""
+        if len(weights) == 1:
+            return pick(dense, rows) * weights[0]
+        return _Polynomial.apply(dense, self, weights, rows)
 
 
 def pick(dense: Tensor, rows: Tensor | None) -> Tensor:
@@ -110,3 +133,30 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         return ctx.matrix.transpose().multiply(grad), None
+
+
+class _Polynomial(torch.autograd.Function):
+    """One linear map, by Horner's rule. Its backward is its transpose, so nothing is saved."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, start: Tensor, matrix: SparseMatrix, weights: Sequence[float], rows: Tensor | None
+    ) -> Tensor:
+        *lower, top = weights
+        ctx.matrix, ctx.last, ctx.weights, ctx.rows = matrix, matrix.take(rows), weights, rows
+        total = start
+        for weight in lower[:0:-1]:
+            total = matrix.multiply(total).add_(start, alpha=weight / top)
+        return ctx.last.multiply(total).add_(pick(start, rows), alpha=lower[0] / top).mul_(top)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
+        (*lower, top), rows, matrix = ctx.weights, ctx.rows, ctx.last
+        total = grad = grad * top
+        for weight in reversed(lower):
+            total, matrix = matrix.transpose().multiply(total), ctx.matrix
+            if rows is None:
+                total.add_(grad, alpha=weight / top)
+            else:  # with `alpha`, this would take a slow path
+                total.index_add_(0, rows, grad if weight == top else grad * (weight / top))
+        return total, None, None, None

@@ -1,23 +1,33 @@
 """The only train/validate loop."""
 
+import json
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import chain, repeat
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from trainables.blend import Blend
 from trainables.data.parts import TrainingData
 from trainables.errors import DivergedError
+from trainables.evaluation import Scores
 from trainables.metrics import Metric
-from trainables.model import Scores
+from trainables.model import Learner, Model
 from trainables.models import find_model
-from trainables.optimizer import Adam
+from trainables.optimizer import Descent
 
 # Weights are sent, stored, read back and written twice more.
 _EXPORT_BYTES_A_SECOND = 50e6
+# At each validation: the epoch, the score, and the seconds of training and validating so far.
+Curve = list[tuple[int, float, float]]
+Question = Callable[[], bool]
+
+
+def never() -> bool:
+    return False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +38,13 @@ class Recipe:
     params: dict[str, Any]
     metric: str
     seed: int
+    # The source of a model that is not built in.
+    code: str | None = None
+
+    def build(self, data: TrainingData, device: str = "cpu") -> Model:
+        kind = find_model(self.model, self.code)
+        rng = torch.Generator(device).manual_seed(self.seed)
+        return kind(kind.Params.parse(self.params), data, rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,26 +57,31 @@ class Validation:
 
 
 class Trainer:
-    """Trains one recipe. Validating draws no random numbers, so it never changes the weights."""
+    """Trains one recipe. Validating draws no random numbers, so it never changes the weights.
+
+    A closed-form model takes one empty step, and is validated once.
+    """
 
     def __init__(self, recipe: Recipe, data: TrainingData, device: str = "cpu") -> None:
-        kind = find_model(recipe.model)
         started = time.perf_counter()
-        self.params = kind.Params.parse(recipe.params)
-        self.metric = Metric.parse(kind.task, recipe.metric)
-        self.model = kind(self.params, data, torch.Generator(device).manual_seed(recipe.seed))
-        self.optimizer = Adam(self.model.parameters(), self.params.lr)
-        self.validate_every = -(-kind.steps_between_validations // self.model.steps_per_epoch)
+        self.model = model = recipe.build(data, device)
+        self.metric = Metric.parse(model.task, recipe.metric)
+        self.descent: Descent | None = None
+        self.last_step, self.patience, self.validate_every = model.steps_per_epoch, 0, 1
+        self._steps = model.steps() if isinstance(model, Blend) else iter(())
+        if isinstance(model, Learner):
+            self.descent, self.patience = Descent(model), model.params.patience
+            self.last_step = model.params.epochs * model.steps_per_epoch
+            self.validate_every = -(-model.steps_between_validations() // model.steps_per_epoch)
         self.step = 0
         self.train_seconds = 0.0
-        self._validation_seconds = 0.0
+        self._validation_seconds = self._validating = 0.0
+        self.curve: Curve = []
         self.best: Validation | None = None
         self.best_weights: dict[str, Tensor] = {}
-        # Why `run` is over: "epochs", "patience" or "cut". Set before its last result is yielded.
+        # Why it is over: "epochs", "patience" or "cut". Set by the last validation.
         self.ended: str | None = None
-        # Not through `self`: the cycle would keep a finished trial's memory until a collection.
-        self._batches = chain.from_iterable(map(kind.batches, repeat(self.model)))
-        size = sum(weight.nbytes for weight in self.optimizer.weights)
+        size = sum(weight.nbytes for weight in model.parameters())
         self._export_seconds = 4 * (time.perf_counter() - started) + size / _EXPORT_BYTES_A_SECOND
 
     @property
@@ -77,36 +99,53 @@ class Trainer:
         """About how long it takes to build this model again, score it and write it out."""
         return self._export_seconds + self.validation_seconds()
 
-    def run(self, cut: Callable[[], bool] = lambda: False) -> Iterator[Validation]:
+    def run(self, cut: Question = never) -> Iterator[Validation]:
         """Yield each validation. `cut` is asked after every step; True validates and ends."""
-        validate = self.model.validator(self.metric)
-        per_epoch, stale = self.model.steps_per_epoch, 0
-        last = self.params.epochs * per_epoch
         while not self.ended:
-            was_cut = self.train(min(self.step + self.validate_every * per_epoch, last), cut)
-            started = time.perf_counter()
-            scores = validate()
-            self._validation_seconds = time.perf_counter() - started
-            result = Validation(
-                epoch=self.epoch,
-                step=self.step,
-                score=scores[self.metric.name],
-                scores=scores,
-                train_seconds=self.train_seconds,
-            )
-            stale += 1
-            if self.best is None or result.score > self.best.score:
-                self.best, stale = result, 0
-                self.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
-            if self.step == last:
-                self.ended = "epochs"
-            elif 0 < self.params.patience <= stale:
-                self.ended = "patience"
-            elif was_cut:
-                self.ended = "cut"
-            yield result
+            if result := self.advance(cut):
+                yield result
 
-    def train(self, until_step: int, cut: Callable[[], bool] = lambda: False) -> bool:
+    def advance(self, cut: Question = never, pause: Question = never) -> Validation | None:
+        """Train up to the next validation and return it, unless `pause` says True before that."""
+        interval = self.validate_every * self.model.steps_per_epoch
+        due = min((self.step // interval + 1) * interval, self.last_step)
+        was_cut = self.train(due, lambda: cut() or pause()) and cut()
+        if self.step < due and not was_cut:
+            return None
+        result = self.validate()
+        scores = [score for _, score, _ in self.curve]
+        if self.step == self.last_step:
+            self.ended = "epochs"
+        elif 0 < self.patience < len(scores) - scores.index(max(scores)):
+            self.ended = "patience"
+        elif was_cut:
+            self.ended = "cut"
+        return result
+
+    def validate(self) -> Validation:
+        validator = self._validator
+        started = time.perf_counter()
+        scores = validator()
+        self._validation_seconds = time.perf_counter() - started
+        result = Validation(
+            epoch=self.epoch,
+            step=self.step,
+            score=scores[self.metric.name],
+            scores=scores,
+            train_seconds=self.train_seconds,
+        )
+        self._validating += self._validation_seconds
+        self.curve.append((result.epoch, result.score, self.train_seconds + self._validating))
+        if self.best is None or result.score > self.best.score:
+            self.best = result
+            self.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
+        return result
+
+    @cached_property
+    def _validator(self) -> Callable[[], Scores]:
+        return self.model.validator(self.metric)
+
+    def train(self, until_step: int, cut: Question = never) -> bool:
         """Take steps without validating, and say whether `cut` ended them."""
         losses, was_cut = torch.zeros((), device=self.model.device), False
         started, before = time.perf_counter(), self.train_seconds
@@ -121,8 +160,33 @@ class Trainer:
             raise DivergedError(f"training diverged: the loss is not finite by epoch {self.epoch}")
         return was_cut
 
-    def take_step(self) -> Tensor:
-        loss = self.model.backward(next(self._batches))
-        self.optimizer.step()
+    def take_step(self) -> Tensor | float:
         self.step += 1
-        return loss
+        return self.descent.take(self.step - 1) if self.descent else next(self._steps, 0.0)
+
+    def checkpoint(self) -> dict[str, Tensor]:
+        """All that `restore` needs to go on exactly as this trainer would."""
+        assert self.descent is not None
+        best = self.best and asdict(self.best)
+        facts = [self.step, self.train_seconds, self._validating, self.curve, best]
+        text = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
+        parts = {
+            "weights": self.model.state_dict(),
+            "best": self.best_weights,
+            "descent": self.descent.state(),
+            "facts": {"json": text},
+        }
+        return {f"{part}/{k}": v for part, tensors in parts.items() for k, v in tensors.items()}
+
+    def restore(self, checkpoint: dict[str, Tensor]) -> None:
+        def part(name: str) -> dict[str, Tensor]:
+            split = ((key.split("/", 1), value) for key, value in checkpoint.items())
+            return {key: value for (head, key), value in split if head == name}
+
+        assert self.descent is not None
+        facts = json.loads(checkpoint["facts/json"].cpu().numpy().tobytes())
+        self.step, self.train_seconds, self._validating, curve, best = facts
+        self.curve = list(map(tuple, curve))
+        self.best, self.best_weights = best and Validation(**best), part("best")
+        self.model.load_state_dict(part("weights"))
+        self.descent.restore(part("descent"), self.step)

@@ -63,6 +63,11 @@ class Network(TrainingData):
     nodes: int
     features: csr_array
 
+    @property
+    def featureless(self) -> bool:
+        """Each node has one feature, of its own."""
+        return bool(self.features.nnz == np.count_nonzero(self.features.diagonal()) == self.nodes)
+
 
 @dataclass
 class Survey:

@@ -1,78 +1,122 @@
 """GCN encoder with a dot-product decoder: Kipf and Welling 2016, arXiv 1611.07308."""
 
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Literal
 
-import numpy as np
 import torch
 from pydantic import Field
-from scipy.sparse import diags_array
 from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.parts import Network
 from trainables.dropout import dropout
-from trainables.link_predictor import LinkPredictor
-from trainables.params import Choice, Params, Range
+from trainables.features import IDF, scaled_features
+from trainables.link_predictor import LinkParams, LinkPredictor
+from trainables.losses import link_loss
+from trainables.params import Choice, Only, Range
 from trainables.sparse import SparseMatrix
+from trainables.unit import unit_rows
+
+_LINEAR = Only("propagation", "linear")
 
 
-class GCNParams(Params):
-    embedding_dim: Annotated[p.EmbeddingDim, Choice((32, 64, 128, 256))] = 64
-    layers: Annotated[p.Layers, Field(ge=1), Range(1, 3)] = 2
+class GCNParams(LinkParams):
+    embedding_dim: Annotated[p.EmbeddingDim, Choice((64, 128, 256, 512))] = 64
+    layers: Annotated[p.Layers, Field(ge=1), Range(1, 6)] = 2
     l2: Annotated[p.L2, Range(1e-8, 1e-4, log=True)] = 0.0
-    dropout: Annotated[p.Dropout, Range(0, 0.8)] = 0.0
-    edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.8)] = 0.0
+    dropout: Annotated[p.Dropout, Range(0, 0.85)] = 0.0
     self_loops: Annotated[p.SelfLoops, Choice((False, True))] = True
-    lr: Annotated[p.LearningRate, Range(3e-3, 1e-1, log=True)] = 0.01
-    epochs: p.Epochs = 100
+    lr: Annotated[p.LearningRate, Range(3e-3, 5e-2, log=True)] = 0.01
+    epochs: Annotated[p.Epochs, Choice((100, 300))] = 100
     patience: p.Patience = 50
+    idf: Annotated[IDF, Choice((False, True))] = False
+    propagation: Annotated[
+        Literal["convolve", "linear"],
+        Field(description="`convolve` has weights in each layer, `linear` in the first alone"),
+        Choice(("convolve", "linear")),
+    ] = "convolve"
+    row_norm: Annotated[
+        bool, Field(description="scale the projected features to unit rows"), _LINEAR
+    ] = True
+    hop_decay: Annotated[
+        float, Field(gt=0, description="each hop's weight over the last"), Range(0.4, 1.5), _LINEAR
+    ] = 1.0
+    norm_power: Annotated[
+        float,
+        Field(
+            ge=0, le=1, description="the decoder, from 0 for the cosine to 1 for the dot product"
+        ),
+        Range(0, 1),
+        _LINEAR,
+    ] = 1.0
+    scale: Annotated[
+        float, Field(gt=0, description="multiplies the scores"), Range(4, 40, log=True), _LINEAR
+    ] = 16.0
 
     starts = (
         {
-            "embedding_dim": 128,
-            "layers": 1,
-            "l2": 1e-7,
-            "dropout": 0.5,
-            "edge_dropout": 0.3,
-            "lr": 0.02,
+            "embedding_dim": 256,
+            "layers": 5,
+            "l2": 1e-8,
+            "dropout": 0.75,
+            "epochs": 300,
+            "masking": 0.5,
+            "hop_decay": 0.7,
+            "idf": True,
+            "propagation": "linear",
         },
     )
 
 
 class GCN(LinkPredictor):
-    """Each layer is `L (dropout(X) W) + b`, with ReLU between; hidden layers are twice as wide."""
+    """`convolve`: each layer is `L (dropout(X) W) + b`, with ReLU between; hidden layers are twice
+    as wide. `linear`: a weighted mean of `H = dropout(X) W`, `L H`, `L^2 H` and so on.
+    """
 
     Params = GCNParams
+    params: GCNParams
 
     def __init__(self, params: GCNParams, data: Network, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
-        totals = abs(data.features).sum(axis=1, dtype=np.float64)
-        features = diags_array(1 / np.where(totals > 0, totals, 1)) @ data.features
-        self.features = SparseMatrix.from_scipy(
-            features.sorted_indices(), self.device, params.backend
-        )
+        self.linear = params.propagation == "linear"
+        features = scaled_features(data.features, idf=params.idf, norm=2 if self.linear else 1)
+        self.features = SparseMatrix.from_scipy(features, self.device, params.backend)
         size = params.embedding_dim
-        widths = [features.shape[1], *[2 * size] * (params.layers - 1), size]
+        widths = [features.shape[1], *[2 * size] * (0 if self.linear else params.layers - 1), size]
         self.weights = nn.ParameterList(
-            nn.init.xavier_uniform_(torch.empty(shape, device=self.device), generator=rng)
-            for shape in pairwise(widths)
+            torch.empty(shape, device=self.device) for shape in pairwise(widths)
         )
-        self.biases = nn.ParameterList(torch.zeros(n, device=self.device) for n in widths[1:])
+        for weight in self.weights:
+            if self.linear:  # a random projection: cosines start as those of the features
+                nn.init.normal_(weight, std=0.1, generator=rng)
+            else:
+                nn.init.xavier_uniform_(weight, generator=rng)
+        biased = [] if self.linear else widths[1:]
+        self.biases = nn.ParameterList(torch.zeros(n, device=self.device) for n in biased)
 
     @classmethod
     def dense_values(cls, params: GCNParams, data: Network) -> int:
         rows = 7 * data.features.shape[1] + (2 + 4 * params.layers) * data.nodes
         return int(2 * params.embedding_dim * rows + 8 * data.features.nnz)
 
-    def forward(self) -> Tensor:
-        graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
-        rate = self.rate(self.params.dropout)
-        (weight, bias), *deeper = zip(self.weights, self.biases, strict=True)
-        state = (graph @ (self.features.thinned(rate, self.rng) @ weight)).add_(bias)
-        for weight, bias in deeper:
-            state = (graph @ (dropout(state.relu_(), rate, self.rng) @ weight)).add_(bias)
-        return state
+    def encode(self, graph: SparseMatrix) -> Tensor:
+        params, rate = self.params, self.rate(self.params.dropout)
+        state = self.features.thinned(rate, self.rng) @ self.weights[0]
+        if not self.linear:
+            state = (graph @ state).add_(self.biases[0])
+            for weight, bias in list(zip(self.weights, self.biases, strict=True))[1:]:
+                state = (graph @ (dropout(state.relu_(), rate, self.rng) @ weight)).add_(bias)
+            return state
+        hops = [params.hop_decay**hop for hop in range(params.layers + 1)]
+        start = unit_rows(state) if params.row_norm else state
+        state = graph.polynomial([hop / sum(hops) for hop in hops], start)
+        if params.norm_power == 1:
+            return state * params.scale**0.5
+        norms = torch.linalg.vector_norm(state, dim=1, keepdim=True).clamp(min=1e-6)
+        return state * (params.scale**0.5 * norms ** (params.norm_power - 1))
+
+    def loss(self, vectors: Tensor, edges: Tensor, non_edges: Tensor) -> Tensor:
+        return link_loss(vectors, edges, non_edges, centred=self.linear)
 
 
 MODEL = GCN

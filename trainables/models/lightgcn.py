@@ -1,32 +1,51 @@
 """LightGCN: He et al. 2020, arXiv 2002.02126."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.parts import Interactions
 from trainables.dropout import dropout
-from trainables.params import Choice, Range
-from trainables.recommender import BatchSize, Recommender, RecommenderParams, Sampling
-from trainables.sparse import SparseMatrix, pick
+from trainables.graph import adjacency
+from trainables.params import Choice, GraphParams, Range
+from trainables.recommender import Recommender, RecommenderParams
+
+Power = Annotated[float, Field(ge=-2, le=2)]
 
 
-class LightGCNParams(RecommenderParams):
+class LightGCNParams(RecommenderParams, GraphParams):
     embedding_dim: Annotated[p.EmbeddingDim, Choice((32, 64, 128, 256))] = 64
     layers: Annotated[p.Layers, Range(1, 4)] = 3
-    l2: Annotated[p.L2, Range(1e-5, 1e-2, log=True)] = 1e-4
+    l2: Annotated[p.L2, Range(1e-6, 1e-2, log=True)] = 1e-4
     dropout: Annotated[p.Dropout, Range(0, 0.5)] = 0.0
     edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5)] = 0.0
     self_loops: Annotated[p.SelfLoops, Choice((False, True))] = False
-    lr: Annotated[p.LearningRate, Range(5e-3, 5e-2, log=True)] = 1e-3
-    batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 2048
-    sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
-    epochs: p.Epochs = 1000
-    patience: p.Patience = 30
+    lr: Annotated[p.LearningRate, Range(5e-3, 0.1, log=True)] = 1e-3
+    receiver_power: Annotated[Power, Field(description="`a` in `D^-a A D^-b`"), Range(0.3, 0.8)] = (
+        0.5
+    )
+    sender_power: Annotated[Power, Field(description="`b` in `D^-a A D^-b`"), Range(0, 0.7)] = 0.5
+    own_weight: Annotated[
+        float, Field(ge=0, description="weight of `E(0)`, each other layer's being 1"), Range(0, 2)
+    ] = 1.0
 
     starts = (
+        {
+            "embedding_dim": 128,
+            "l2": 1e-5,
+            "lr": 0.05,
+            "lr_halving": 400,
+            "batch_size": 32768,
+            "sampling": "pairs",
+            "loss": "softmax",
+            "negatives": 2048,
+            "receiver_power": 0.6,
+            "sender_power": 0.3,
+            "own_weight": 0.2,
+        },
         {
             "embedding_dim": 128,
             "layers": 2,
@@ -47,43 +66,23 @@ class LightGCNParams(RecommenderParams):
 
 
 class LightGCN(Recommender):
-    """`E(k+1) = L E(k)`; the output is the mean of `E(0)` to `E(K)`."""
+    """`E(k+1) = L E(k)`; the output is a weighted mean of `E(0)` to `E(K)`."""
 
     Params = LightGCNParams
+    params: LightGCNParams
 
     def __init__(self, params: LightGCNParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
+        powers = params.receiver_power, params.sender_power
+        self.graph = adjacency(self.edges, self.nodes, params, self.device, powers)
         nn.init.normal_(self.embedding, std=0.1, generator=rng)
 
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
         graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
         start = dropout(self.embedding, self.rate(self.params.dropout), self.rng)
-        if self.params.layers == 0:
-            return [pick(start, rows)]
-        return [_MeanOfLayers.apply(start, graph, self.params.layers, rows)]
-
-
-class _MeanOfLayers(torch.autograd.Function):
-    """One linear map, by Horner's rule. Its backward is its transpose, so nothing is saved."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, start: Tensor, graph: SparseMatrix, layers: int, rows: Tensor | None
-    ) -> Tensor:
-        ctx.graph, ctx.last, ctx.layers, ctx.rows = graph, graph.take(rows), layers, rows
-        total = start
-        for _ in range(layers - 1):
-            total = graph.multiply(total).add_(start)
-        return ctx.last.multiply(total).add_(pick(start, rows)).div_(layers + 1)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        rows = ctx.rows
-        total = grad = grad / (ctx.layers + 1)
-        for graph in [ctx.last, *[ctx.graph] * (ctx.layers - 1)]:
-            total = graph.transpose().multiply(total)
-            total = total.add_(grad) if rows is None else total.index_add_(0, rows, grad)
-        return total, None, None, None
+        layers = self.params.layers
+        weights = [self.params.own_weight if layers else 1, *[1] * layers]
+        return [graph.polynomial([weight / sum(weights) for weight in weights], start, rows)]
 
 
 MODEL = LightGCN

@@ -9,15 +9,17 @@ from torch.nn.functional import leaky_relu_
 from trainables import dropout
 from trainables import params as p
 from trainables.data.parts import Interactions
-from trainables.params import Choice, Range
-from trainables.recommender import BatchSize, Recommender, RecommenderParams, Sampling
+from trainables.graph import adjacency
+from trainables.params import Choice, GraphParams, Range
+from trainables.recommender import BatchSize, Recommender, RecommenderParams
 from trainables.sparse import pick
+from trainables.unit import unit_rows
 
 _SLOPE = 0.2
 _CHUNK_ROWS = 2048
 
 
-class NGCFParams(RecommenderParams):
+class NGCFParams(RecommenderParams, GraphParams):
     embedding_dim: Annotated[p.EmbeddingDim, Choice((32, 64, 128))] = 64
     layers: Annotated[p.Layers, Range(1, 3)] = 3
     l2: Annotated[p.L2, Range(1e-5, 5e-2, log=True)] = 1e-5
@@ -26,11 +28,21 @@ class NGCFParams(RecommenderParams):
     self_loops: Annotated[p.SelfLoops, Choice((False, True))] = False
     lr: Annotated[p.LearningRate, Range(2e-3, 2e-2, log=True)] = 1e-4
     batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 1024
-    sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
     epochs: p.Epochs = 400
-    patience: p.Patience = 30
 
     starts = (
+        {
+            "embedding_dim": 128,
+            "layers": 1,
+            "l2": 1e-4,
+            "dropout": 0.2,
+            "lr": 0.01,
+            "lr_halving": 400,
+            "batch_size": 8192,
+            "sampling": "pairs",
+            "loss": "softmax",
+            "temperature": 0.08,
+        },
         {
             "layers": 1,
             "l2": 1e-2,
@@ -58,13 +70,19 @@ class NGCF(Recommender):
 
     Params = NGCFParams
     few_rows = 0.7
-    tables_per_layer = 6
+    params: NGCFParams
 
     def __init__(self, params: NGCFParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
+        self.graph = adjacency(self.edges, self.nodes, params, self.device)
         for side in self.embedding.detach().split([data.users, data.items]):
             nn.init.xavier_uniform_(side, generator=rng)
         self.layers = nn.ModuleList(_Layer(params.embedding_dim, rng) for _ in range(params.layers))
+
+    @classmethod
+    def dense_values(cls, params: Any, data: Interactions) -> int:
+        kept = 6 * params.layers * (data.users + data.items) * params.embedding_dim
+        return super().dense_values(params, data) + kept
 
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
         graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
@@ -79,7 +97,7 @@ class NGCF(Recommender):
             mask = dropout.dropout_mask(sides[0], rate, self.rng) if rate else None
             state = _Transform.apply(*sides, layer.w1, layer.w2, layer.bias, mask)
             own = state if last else pick(state, rows)
-            blocks.append(_UnitRows.apply(own))
+            blocks.append(unit_rows(own))
         return blocks
 
 
@@ -130,23 +148,6 @@ class _Transform(torch.autograd.Function):
 def _chunks(x: Tensor) -> list[slice]:
     size = _CHUNK_ROWS * torch.get_num_threads() if x.is_cpu else len(x)
     return [slice(start, start + size) for start in range(0, len(x), size)]
-
-
-class _UnitRows(torch.autograd.Function):
-    """`torch.nn.functional.normalize`, in a third of the passes over memory."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        scale = torch.linalg.vector_norm(x, dim=1, keepdim=True).clamp_(min=1e-12).reciprocal_()
-        unit = x * scale
-        ctx.save_for_backward(unit, scale)
-        return unit
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        unit, scale = ctx.saved_tensors
-        along = torch.linalg.vecdot(grad, unit)[:, None]
-        return torch.addcmul(grad, unit, along, value=-1).mul_(scale)
 
 
 MODEL = NGCF

@@ -1,20 +1,26 @@
 """The last step, and the only one that reaches the test part."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trainables.data.parts import Dataset
-from trainables.model import Model, Scores
-from trainables.trainer import Recipe, Trainer
+from trainables.evaluation import Scores
+from trainables.scoring import Dot
+from trainables.trainer import Question, Recipe, Trainer, never
 
 
 @dataclass(frozen=True)
 class Final:
-    model: Model
     test: Scores
+    # See `Outcome.samples`.
+    samples: NDArray[np.float64]
     refitted: bool
+    weights: dict[str, Tensor]
+    # Both sides' vectors, if the model's score is their dot product.
+    vectors: tuple[NDArray[np.float32], NDArray[np.float32]] | None
 
 
 def refit_ratio(dataset: Dataset) -> float:
@@ -30,7 +36,7 @@ def finalise(
     steps: int,
     refit: bool,
     device: str,
-    cut: Callable[[], bool] = lambda: False,
+    cut: Question = never,
 ) -> Final:
     """Test the `weights` that `steps` steps gave, or refit for as many epochs and test that.
 
@@ -48,4 +54,15 @@ def finalise(
             )
     else:
         trainer.model.load_state_dict(weights)
-    return Final(trainer.model, trainer.model.test(dataset.test, trainer.metric), refit)
+    model = trainer.model
+    scorer = model.deployed()
+    outcome = model.test(dataset.test, trainer.metric, scorer)
+    return Final(
+        test=outcome.scores,
+        samples=outcome.samples(),
+        refitted=refit,
+        weights={name: weight.cpu() for name, weight in model.state_dict().items()},
+        vectors=(scorer.users.cpu().numpy(), scorer.items.cpu().numpy())
+        if isinstance(scorer, Dot)
+        else None,
+    )

@@ -1,0 +1,88 @@
+"""The Python interface, which the commands use too. Heavy libraries are imported on first use."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from search.options import Options, checked
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from torch_geometric.data import Data
+
+    from search.fitted import Fitted
+
+_DEFAULT_SECONDS = 180.0
+
+
+@dataclass(frozen=True)
+class Result:
+    folder: Path
+    model: str
+    params: dict[str, Any]
+    valid: dict[str, float]
+    test: dict[str, float]
+    verdict: list[str]
+    # If so, the export is the best trial so far.
+    interrupted: bool
+    # All of summary.json.
+    summary: dict[str, Any]
+
+    def load(self) -> "Fitted":
+        return load(self.folder)
+
+
+def search(
+    model: str | Sequence[str] = "auto",
+    data: "str | Path | pd.DataFrame | Data | None" = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Search `model` on `data`, or go on with that search, and export the winner.
+
+    Raises `InputError` for bad input, and `SearchError` if the search ran and has no winner.
+    """
+    started, options = time.time(), checked(options)
+
+    from search import cluster
+    from search.budget import Budget
+    from search.machines import Machines
+    from search.planning import make_plan
+    from search.searching import run_search
+    from trainables.final import refit_ratio
+
+    machines = Machines(
+        address=cluster.find_address(options.get("address")),
+        cpus_per_trial=options.get("cpus_per_trial"),
+        gpus_per_trial=options.get("gpus_per_trial"),
+    )
+    plan, out = make_plan(model, data, options)
+    budget = Budget(
+        trials=options.get("trials", math.inf),
+        seconds=float(options.get("time", math.inf if "trials" in options else _DEFAULT_SECONDS)),
+        start=started,
+        refit_ratio=refit_ratio(plan.dataset) if plan.refit else 0,
+        checkpoint_every=float(options.get("checkpoint_every", Budget.checkpoint_every)),
+    )
+    summary = run_search(plan, out, budget, machines)
+    named = ("model", "params", "valid", "test", "verdict", "interrupted")
+    return Result(out, **{name: summary[name] for name in named}, summary=summary)
+
+
+def load(folder: Path | str) -> "Fitted":
+    """The model that a search exported. Neither Ray nor the original data is needed."""
+    from search.fitted import Fitted
+
+    return Fitted(Path(folder).expanduser())
+
+
+def report(folder: Path | str) -> Path:
+    """Write the folder's report.html anew, even while its search runs."""
+    from search.folder import Folder
+    from search.reporting.page import write_report
+    from search.study import read_journal
+
+    found = Folder.of_search(folder)
+    return write_report(found, read_journal(found.journal))

@@ -1,0 +1,67 @@
+"""Recommend with the model that a search exported: top-k lists, or scores of given pairs."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from search.cli import Parser, number, say
+from trainables.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def main() -> int:
+    parser = Parser("search.recommend", __doc__, json=False)
+    add = parser.add_argument
+    add("folder", nargs="?", type=Path, metavar="DIR", help="a search's output folder")
+    add("--k", type=number(int, 1), default=10, help="items for each user (default: 10)")
+    add("--output", type=Path, metavar="FILE", help="CSV file (default: standard output)")
+    only = parser.add_mutually_exclusive_group().add_argument
+    only("--users", nargs="+", action="extend", metavar="ID", help="users or nodes (default: all)")
+    only("--pairs", type=Path, metavar="FILE", help="score these pairs instead")
+    return parser.run(_recommend)
+
+
+def _recommend(args: argparse.Namespace) -> int:
+    if args.folder is None:
+        raise InputError("name the output folder of a search")
+    if args.output and not args.output.parent.is_dir():
+        raise InputError(f"no such folder: {args.output.parent}")
+
+    from search.api import load
+    from search.files import replacing
+
+    fitted = load(args.folder)
+    if args.pairs:
+        from trainables.data.opening import open_file
+        from trainables.data.parts import Survey
+        from trainables.data.source import Source
+        from trainables.data.tables import read_events
+
+        source, found = Source(location=str(args.pairs)), Survey()
+        events = read_events(open_file(args.pairs), source, fitted.task, found)
+        for reason, count in found.dropped.items():
+            say(f"left out of {args.pairs}: {count:,} {reason}")
+        table = fitted.score(zip(events.left, events.right, strict=True))
+    else:
+        table = fitted.recommend(args.users, args.k)
+    if args.output:
+        with replacing(args.output) as file:
+            _write_csv(table, file)
+    else:
+        _write_csv(table, sys.stdout.buffer)
+    return 0
+
+
+def _write_csv(table: "pd.DataFrame", file: IO[bytes]) -> None:
+    from search.files import as_cell
+
+    for side in ("user", "item"):
+        table[side] = table[side].astype("category").cat.rename_categories(as_cell)
+    table.to_csv(file, index=False, lineterminator="\n")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

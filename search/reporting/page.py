@@ -1,0 +1,94 @@
+"""Puts the report together from an output folder."""
+
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from search.console import params_text, spread_text
+from search.files import FORMAT_VERSION, read_json, write
+from search.folder import Folder
+from search.record import Record
+from search.reporting import figures
+from search.space import Space
+from search.standings import Standings
+from trainables.params import show
+
+_LEADERBOARD = 10
+
+
+def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
+    about, standings = read_json(folder.about), Standings(finished)
+    summary = read_json(folder.summary) if folder.summary.exists() else None
+    if summary and summary["trials"] != standings.counts:
+        summary = None  # the search has gone on since
+    trials = sorted((r for r in finished if r.score is not None), key=lambda record: record.rank)
+    spaces = {model: Space.of(entries) for model, entries in about["space"].items()}
+
+    def searched(record: Record) -> dict[str, Any]:
+        names = _effective(record, spaces[record.model], about["conditions"][record.model])
+        return {name: record.params[name] for name in names}
+
+    top = {r.number: r for r in (*trials[:_LEADERBOARD], *standings.leaders.values())}
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("search.reporting", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters |= {"params": params_text, "spread": spread_text, "show": show}
+    page = pages.get_template("report.html").render(
+        format_version=FORMAT_VERSION,
+        about=about,
+        summary=summary,
+        counts=standings.counts,
+        leaderboard=[(r, searched(r)) for r in sorted(top.values(), key=lambda r: r.rank)],
+        failed=[record for record in finished if record.state == "failed"],
+        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        **_plots(trials, spaces, about, summary),
+    )
+    write(path := folder.path / "report.html", page)
+    return path
+
+
+def _effective(record: Record, space: Space, conditions: Mapping[str, Any]) -> list[str]:
+    idle = {name for name, (other, value) in conditions.items() if record.params[other] != value}
+    return [name for name in space.domains if name not in idle]
+
+
+def _plots(
+    trials: Sequence[Record],
+    spaces: Mapping[str, Space],
+    about: Mapping[str, Any],
+    summary: Mapping[str, Any] | None,
+) -> dict[str, Any]:
+    """`trials` come best first."""
+    metric, models = about["metric"], []
+    for model in dict.fromkeys(record.model for record in trials):
+        space, own = spaces[model], [record for record in trials if record.model == model]
+        # A default that was cut short would pass for evidence against its values.
+        own = [r for r in own if not (r.origin == "default" and r.cut_short)] or own
+        effective = [_effective(record, space, about["conditions"][model]) for record in own]
+        used = {
+            name: [r for r, names in zip(own, effective, strict=True) if name in names]
+            for name in space.domains
+        }
+        plots = [figures.parameter(rs, space, name, metric) for name, rs in used.items() if rs]
+        if plots:
+            models.append((model, len(own), figures.importance(own, space), plots))
+    overview = {}
+    if trials:
+        marks = {}
+        if summary and (name := summary["confirmation"]["best_baseline"]):
+            marks[f"{name} (baseline)"] = summary["baseline_tuning"][name]["valid"][metric]
+        overview = {
+            "Best score against time": figures.progress(trials, metric, marks),
+            "Learning curves": figures.curves(trials, metric),
+            "Score against cost": figures.cost(trials, metric),
+        }
+    return {
+        "overview": {title: figure for title, figure in overview.items() if figure["data"]},
+        "models": models,
+        "importance_trials": figures.IMPORTANCE_TRIALS,
+    }

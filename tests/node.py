@@ -1,0 +1,44 @@
+"""A node of a Ray cluster on loopback: `node.py head CPUS`, or `node.py ADDRESS HIDDEN...`.
+
+It prints its address or its id, and lives until its standard input ends. `ray start` would post a
+usage report and ask the cloud metadata addresses, so nodes start as the product's own Ray does.
+"""
+
+import json
+import logging
+import subprocess
+import sys
+
+import ray
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+from ray.experimental import internal_kv
+
+from search.cluster import embedding
+from search.janitor import janitor
+
+SMALL = {"object_store_memory": 200 * 2**20}
+
+with janitor() as (scratch, mark), embedding(scratch) as options:
+    if sys.argv[1] == "head":
+        # A dead node is noticed in two seconds, not twenty.
+        checks = {"initial_delay_ms": 0, "period_ms": 500, "failure_threshold": 4}
+        options["_system_config"] = {f"health_check_{k}": value for k, value in checks.items()}
+        options |= {"num_cpus": int(sys.argv[2]), "num_gpus": 0}
+        ray.init("local", logging_level=logging.CRITICAL, **options, **SMALL)
+        mark()
+        print(ray.get_runtime_context().gcs_address, flush=True)
+        for line in sys.stdin:  # the node types that an autoscaler would report
+            status = {"autoscaler_report": {"active_nodes": dict.fromkeys(line.split(), 1)}}
+            internal_kv._internal_kv_put("__autoscaling_status", json.dumps(status))
+            print("noted", flush=True)
+    else:
+        for folder in sys.argv[2:]:
+            subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
+        params = RayParams(
+            gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, num_gpus=1, **SMALL
+        )
+        node = Node(params, head=False)
+        mark()
+        print(node.node_id, flush=True)
+        sys.stdin.read()

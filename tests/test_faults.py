@@ -1,0 +1,127 @@
+"""What happens to long jobs: lost workers, a killed driver, Ctrl-C, a full disk."""
+
+import signal
+
+import pytest
+from ray.exceptions import OutOfMemoryError
+
+from search import api, run
+from search.cluster import local_resources
+from search.study import read_journal
+from tests.helpers import SLOW_MODEL, write_split
+from tests.launching import own_mounts, search, summary, trials
+from trainables.errors import reason_for
+
+CORES = local_resources()["CPU"]
+
+
+def test_faults_change_nothing_of_the_result(tmp_path, command):
+    write_split(tmp_path / "data")
+    (tmp_path / "slow.py").write_text(SLOW_MODEL)
+    out, state = tmp_path / "out", tmp_path / "out" / "state"
+    line = "--data data --trials 6 --confirm-seeds 0 --no-refit --set embedding_dim=8 epochs=64"
+    slow = f"{line} --model slow.py --out out --checkpoint-every 0.2s --cpus-per-trial {CORES}"
+
+    def in_mid_trial(launch):
+        launch.wait_for_trials(launch.err.count("\ntrial ") + 1)
+        launch.wait_until(lambda: any(state.glob("*.checkpoint.*s")))
+
+    first = search(tmp_path, slow)
+    in_mid_trial(first)
+    for process in first.processes():
+        if ".train" in " ".join(process.cmdline()):
+            process.kill()
+    first.wait_until(lambda: "was lost; the trial will run again" in first.err)
+    in_mid_trial(first)
+    first.process.kill()
+    first.finish(-signal.SIGKILL).wait_until(lambda: not first.processes(), seconds=20)
+    before = trials(out)
+
+    second = search(tmp_path, slow)
+    in_mid_trial(second)
+    second.process.send_signal(signal.SIGINT)
+    assert second.finish(130).processes() == []
+    assert summary(out)["valid"]["recall@20"] >= max(float(row["score"]) for row in trials(out))
+    assert "interrupted" in summary(out)["verdict"][0]
+
+    third = search(tmp_path, slow).finish()
+    assert third.processes() == []
+    assert all(row in trials(out) for row in before)
+    assert sum(launch.err.count("\ntrial ") for launch in (first, second, third)) == 6
+    assert not any(state.glob("*.checkpoint.*"))
+
+    assert command(run, f"{line} --model mf --out calm")[0] == 0
+    for one, other in zip(
+        *(read_journal(tmp_path / name / "journal.log") for name in ("out", "calm")), strict=True
+    ):
+        assert (one.params, one.state) == (other.params, other.state)
+        assert [point[:2] for point in one.curve] == [point[:2] for point in other.curve]
+    assert summary(out)["test"] == summary(tmp_path / "calm")["test"]
+
+
+def test_a_full_disk_loses_no_finished_trial(tmp_path, command):
+    (tmp_path / "out").mkdir()
+    script = 'mount -t tmpfs -o size=220k none out; "$@"; code=$?; cp -r out saved; exit $code'
+    line = "--model mf --data sample --no-baselines --set embedding_dim=4 epochs=4 --trials"
+    prefix = [*own_mounts(), "sh", "-c", script, "sh"]
+    full = search(tmp_path, f"{line} 1000 --out out", prefix=prefix).finish(1)
+    assert "no room to write in out" in full.err.splitlines()[-1]
+    assert "Traceback" not in full.err
+    kept = len(read_journal(tmp_path / "saved" / "journal.log"))
+    assert kept >= full.err.count("\ntrial ") > 3
+    assert command(run, f"{line} {kept + CORES} --out saved")[0] == 0
+    assert len(trials(tmp_path / "saved")) == kept + CORES
+
+
+FAULTY_MODEL = """
+import torch
+from trainables.models.mf import MF
+
+class Faulty(MF):
+    def backward(self, batch):
+        if self.params.embedding_dim == 2:
+            torch.empty(2**48)
+        if self.params.embedding_dim == 3:
+            raise ValueError("=three\\nis unlucky")
+        return super().backward(batch)
+
+MODEL = Faulty
+"""
+
+
+@pytest.mark.parametrize(
+    ("size", "reason"), [(2, "it ran out of memory"), (3, "ValueError: =three is unlucky")]
+)
+def test_trials_that_raise_or_run_out_of_memory_are_marked(size, reason, no_ray, tmp_path):
+    (tmp_path / "faulty.py").write_text(FAULTY_MODEL)
+    space = {"embedding_dim": [size, 4], "epochs": 2}
+    result = api.search("faulty.py", "sample", trials=12, space=space, confirm_seeds=0)
+    reasons = {row["embedding_dim"]: row["reason"] for row in trials(result.folder)}
+    assert reasons == {str(size): reason, "4": "epochs"}
+    assert result.params["embedding_dim"] == 4
+
+
+def test_rays_own_word_for_lack_of_memory_is_understood():
+    assert reason_for(OutOfMemoryError("the node was low")) == "it ran out of memory"
+
+
+def test_disk_does_not_grow_with_the_trials(no_ray):
+    options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
+    for count in (10, 40):
+        folder = api.search("mf", "sample", trials=count, **options).folder
+        # Three finalists and the default, on three seeds.
+        assert len(list((folder / "state").iterdir())) <= 12
+        assert len(trials(folder)) == count
+
+
+def test_a_kill_during_the_export_is_made_good(no_ray, monkeypatch):
+    options = {"trials": 2, "set": {"embedding_dim": 4, "epochs": 2}}
+    whole = api.search("mf", "sample", out="whole", **options)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("search.export.write_data", lambda *_: exit())
+        api.search("mf", "sample", out="cut", **options)
+    with pytest.raises(ValueError, match="run its search again"):
+        api.load("cut")
+    monkeypatch.setattr("search.jobs.rerun", lambda *_: pytest.fail("a rerun was repeated"))
+    mended = api.search("mf", "sample", out="cut", **options)
+    assert mended.summary["confirmation"] == whole.summary["confirmation"]

@@ -1,0 +1,64 @@
+"""Stands in for Ray with one slot in this process, so that whole searches take a second."""
+
+import os
+from contextlib import ExitStack, contextmanager, nullcontext
+from unittest import mock
+
+from search.machines import Slot
+from search.messages import Progress
+from search.pool import Here
+from search.slices import train_in_slices
+from trainables.errors import reason_for
+
+
+class OneSlot:
+    slot = Slot(1, 0)
+
+    def __init__(self, *_):
+        pass
+
+    def count(self):
+        return 1
+
+    def is_stranded(self):
+        return False
+
+    def await_room(self, give_up):
+        pass
+
+
+def run_trials(director, capacity, scratch, between):
+    between()
+    while not director.why_not_more():
+        number, job = director.start(1)
+        reports = train_in_slices(job, director.plan.dataset.training, "cpu")
+        while not director.is_over() and director.report(number, _next(reports)):
+            pass
+    director.halt()
+
+
+def _next(reports):
+    try:
+        return next(reports)
+    except Exception as error:
+        return Progress(seconds=0, error=reason_for(error))
+
+
+@contextmanager
+def without_ray():
+    stand_ins = {
+        "search.cluster.running_ray": lambda address: nullcontext(),
+        "search.capacity.Capacity": OneSlot,
+        "search.tuning.tune_trials": run_trials,
+        "search.searching.Tasks": lambda capacity: Here("cpu"),
+        "search.baselines.submit": lambda job, data: job.run(data, "cpu"),
+        "search.baselines.collect": lambda result: result,
+        "ray.wait": lambda tasks, timeout: (tasks, []),
+        # It would flush denormals and change the thread count for the tests that follow.
+        "trainables.runtime.configure": lambda threads: None,
+    }
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, RAY_ADDRESS=""))
+        for name, stand_in in stand_ins.items():
+            stack.enter_context(mock.patch(name, stand_in))
+        yield

@@ -1,0 +1,74 @@
+"""Choosing a blend's weights on the validation part."""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.blend import spread
+from trainables.data.parts import Interactions
+from trainables.graph import ones_at
+from trainables.metrics import Metric, ndcg
+from trainables.scoring import FEW_USERS, Scorer
+
+# So many settle a handful of weights, and on large data cost a part of one validation.
+_USERS = 4096
+_CANDIDATES = 60
+_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_ROUNDS = 2
+
+
+def choose_weights(
+    scorers: Sequence[Scorer], data: Interactions, metric: Metric, device: torch.device
+) -> list[float]:
+    """Weights that sum to 1, by coordinate ascent from the first scorer alone."""
+    depth = min(max(_CANDIDATES, metric.k), data.items)
+    scores, hits, barred, held = _candidates(scorers, data, depth, device)
+    formula = metric.formulas()[metric.name]
+    # How far each member's leading scores lie apart: in these units, equal shares have equal say.
+    leading = scores.masked_fill(barred, scores.min()).topk(depth).values
+    units = leading.std(2, correction=0).mean(1).clamp_(min=1e-6)
+
+    def worth(shares: Tensor) -> float:
+        mixed = torch.tensordot(shares / units, scores, 1).masked_fill_(barred, -math.inf)
+        found = hits.gather(1, mixed.topk(depth).indices)
+        # The metric alone is a staircase, whose chance steps the weights would follow.
+        both = formula(found[:, : metric.k], held, min(metric.k, depth)) + ndcg(found, held, depth)
+        return float(both.mean())
+
+    alone = torch.eye(len(scorers)).to(scores)
+    shares = alone[0]
+    for _, own in product(range(_ROUNDS), alone.roll(-1, 0)):
+        if (others := shares * (1 - own)).any():
+            tried = (others / others.sum() * (1 - share) + own * share for share in _SHARES)
+            shares = max([shares, *tried], key=worth)
+    weights = shares / units
+    return [float(f"{weight:.3g}") for weight in (weights / weights.sum()).tolist()]
+
+
+def _candidates(
+    scorers: Sequence[Scorer], data: Interactions, depth: int, device: torch.device
+) -> tuple[Tensor, ...]:
+    """For a sample of users, each member's leading items.
+
+    Returns all members' scores of them, which are hits, which are repeats or already seen, and how
+    many items each user has held out.
+    """
+    seen, wanted = (ones_at(p, data.users, data.items) for p in (data.train, data.valid.pairs))
+    users = np.random.default_rng(0).permutation(np.unique(data.valid.pairs[:, 0]))
+    users = np.sort(users[: _USERS * _CANDIDATES // max(depth, _CANDIDATES)])
+    parts = []
+    for few in torch.tensor(users, device=device).split(FEW_USERS):
+        had, held = (torch.tensor(m[few.tolist()].toarray(), device=device) for m in (seen, wanted))
+        columns = (scorer.columns(few) for scorer in scorers)
+        rows = torch.stack([(part / spread(part)).T for part in columns])
+        leading = rows.masked_fill(had > 0, -math.inf).topk(depth).indices
+        items = torch.cat(list(leading), 1).sort().values
+        barred = (items.diff(prepend=items[:, :1] - 1) == 0) | (had.gather(1, items) > 0)
+        scores = rows.gather(2, items.expand(len(rows), -1, -1)).transpose(0, 1)
+        parts.append((scores, held.gather(1, items) * ~barred, barred, held.sum(1).long()))
+    scores, *rest = map(torch.cat, zip(*parts, strict=True))
+    return scores.transpose(0, 1).contiguous(), *rest

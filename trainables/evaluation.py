@@ -1,0 +1,117 @@
+"""Scores of held-out pairs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trainables.data.parts import HeldOut, Interactions, Pairs, TrainingData
+from trainables.errors import DivergedError
+from trainables.metrics import Metric
+from trainables.ranking import Ranker
+from trainables.scoring import Scorer
+
+Scores = dict[str, float]
+_JACKKNIFE_GROUPS = 50
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scores: Scores
+    # Independent estimates of the objective, from the same users or edges whatever the model: the
+    # spread of their differences is the noise in a comparison. Worked out only if asked for.
+    samples: Callable[[], NDArray[np.float64]]
+
+
+Evaluator = Callable[[Scorer], Outcome]
+
+
+def evaluator(data: TrainingData, held: HeldOut, metric: Metric, device: torch.device) -> Evaluator:
+    """Users are not offered what they have in `data.train`."""
+    if isinstance(data, Interactions):
+        return RankingEvaluator(data.train, held.pairs, (data.users, data.items), metric, device)
+    return LinkEvaluator(held, metric, device)
+
+
+class RankingEvaluator:
+    """Scores lists against held-out pairs, averaged over the users who have any.
+
+    A held-out user or item that the model does not know is a miss, and still counts.
+    """
+
+    def __init__(
+        self, seen: Pairs, held: Pairs, shape: tuple[int, int], metric: Metric, device: torch.device
+    ) -> None:
+        users, self.items = shape
+        self.metric, self.formulas = metric, metric.formulas()
+        asked, counts = np.unique(held[:, 0], return_counts=True)
+        self.population = len(asked)
+        self.held = torch.tensor(counts[asked < users], device=device)
+        self.ranker = Ranker(asked[asked < users], self.items, seen, metric.k, device)
+        known = held[(held[:, 0] < users) & (held[:, 1] < self.items)].astype(np.int64)
+        # The last key is above every pair's, so that a search always lands on one.
+        keys = np.append(np.sort(known[:, 0] * self.items + known[:, 1]), users * self.items)
+        self.keys = torch.tensor(keys, device=device)
+
+    def __call__(self, scorer: Scorer) -> Outcome:
+        ranker, columns = self.ranker, []
+        shown = self.keys.new_zeros(self.items + 1, dtype=torch.bool)
+        parts = ranker.users.split(ranker.chunk), self.held.split(ranker.chunk)
+        for (lists, scores), users, held in zip(ranker.chunks(scorer), *parts, strict=True):
+            _require_numbers(scores)
+            keys = users[:, None] * self.items + lists
+            hits = (
+                (self.keys[torch.searchsorted(self.keys, keys)] == keys) & (lists >= 0)
+            ).double()
+            columns.append(torch.stack([f(hits, held, ranker.k) for f in self.formulas.values()]))
+            shown.index_fill_(0, lists.flatten() + 1, True)
+        values = dict(zip(self.formulas, torch.cat(columns, 1).cpu().numpy(), strict=True))
+        means = {name: float(row.sum()) / self.population for name, row in values.items()}
+        return Outcome(
+            means | {f"coverage@{ranker.k}": int(shown[1:].sum()) / self.items},
+            lambda: np.pad(values[self.metric.name], (0, self.population - len(ranker.users))),
+        )
+
+
+class LinkEvaluator:
+    """Scores held-out edges against their fixed non-edges."""
+
+    def __init__(self, held: HeldOut, metric: Metric, device: torch.device) -> None:
+        self.metric, self.formulas = metric, metric.formulas()
+        self.parts = [as_columns(pairs, device) for pairs in (held.pairs, held.negatives)]
+
+    def __call__(self, scorer: Scorer) -> Outcome:
+        positive, negative = (scorer.pairs(*pairs).sort() for pairs in self.parts)
+        _require_numbers(torch.cat([positive.values, negative.values]))
+        scores = {
+            name: f(positive.values, negative.values, self.metric.k).mean().item()
+            for name, f in self.formulas.items()
+        }
+        return Outcome(scores, lambda: self._jackknife(positive, negative))
+
+    def _jackknife(self, *sides: tuple[Tensor, Tensor]) -> NDArray[np.float64]:
+        """Edges are all set against the same non-edges, so groups of both are left out in turn."""
+        groups = min(_JACKKNIFE_GROUPS, *(len(scores) for scores, _ in sides))
+        formula, rng = self.formulas[self.metric.name], np.random.default_rng(0)
+        dealt = [
+            (scores, torch.tensor(rng.permutation(len(scores)) % groups).to(order)[order])
+            for scores, order in sides
+        ]
+
+        def without(left_out: int) -> float:
+            positive, negative = (scores[group != left_out] for scores, group in dealt)
+            return formula(positive, negative, self.metric.k).mean().item()
+
+        return groups * without(-1) - (groups - 1) * np.array(list(map(without, range(groups))))
+
+
+def as_columns(pairs: Pairs, device: torch.device) -> Tensor:
+    return torch.tensor(pairs.T, dtype=torch.int64, device=device).contiguous()
+
+
+def _require_numbers(scores: Tensor) -> None:
+    if scores.isnan().any():
+        raise DivergedError("the model diverged: some of its scores are not numbers")

@@ -1,0 +1,65 @@
+"""Item-based nearest neighbours: Deshpande and Karypis 2004."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.sparse import csr_array
+
+from trainables.data.parts import Interactions
+from trainables.graph import by_degrees, ones_at
+from trainables.model import Model
+from trainables.params import Params, Range
+from trainables.ranking import Ranker
+from trainables.scoring import SparseDot
+
+
+class ItemKNNParams(Params):
+    neighbours: Annotated[
+        int,
+        Field(ge=1, le=10_000, description="similar items that each item votes for"),
+        Range(10, 1000, log=True),
+    ] = 100
+    asymmetry: Annotated[
+        float,
+        Field(ge=0, le=1, description="power of the offered item's count; 0.5 is the cosine"),
+        Range(0.1, 0.7),
+    ] = 0.5
+
+    starts = ({"asymmetry": 0.3}, {"neighbours": 20, "asymmetry": 0.3}, {"neighbours": 20})
+
+
+class ItemKNN(Model):
+    """Each of a user's items votes for its nearest items, with their similarity."""
+
+    task = "recommend"
+    Params = ItemKNNParams
+    params: ItemKNNParams
+    data: Interactions
+
+    @classmethod
+    def dense_values(cls, params: ItemKNNParams, data: Interactions) -> int:
+        return data.items * (14 * params.neighbours + 200)
+
+    @classmethod
+    def core_seconds(cls, params: ItemKNNParams, data: Interactions) -> float:
+        shared = np.square(np.bincount(data.train[:, 0]), dtype=float).sum()
+        votes = len(data.train) * params.neighbours
+        return 2e-9 * data.items * (data.users + data.items) + 2e-8 * (shared + votes)
+
+    def scorer(self) -> SparseDot:
+        data, power = self.data, self.params.asymmetry
+        held = ones_at(data.train, data.users, data.items)
+        by_item = held.T.tocsr()
+        similar = SparseDot(by_degrees(by_item, 1 - power, 0), by_degrees(by_item, power, 0))
+        items = np.arange(data.items, dtype=np.int32)
+        count = min(self.params.neighbours, data.items)
+        ranker = Ranker(items, data.items, np.stack([items, items], 1), count, torch.device("cpu"))
+        nearest, votes = (part.numpy() for part in ranker.top(similar))
+        found = votes > 0
+        places = nearest[found], np.nonzero(found)[0]
+        return SparseDot(held, csr_array((votes[found], places), (data.items, data.items)))
+
+
+MODEL = ItemKNN
