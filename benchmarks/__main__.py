@@ -5,11 +5,12 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
 
-from benchmarks import reading, searches, training
+from benchmarks import reading, records, searches, training
 from benchmarks.race import ROOT, Bench
 
 _PEERS = ("pyg", "recbole", "warprec")
@@ -29,16 +30,23 @@ def gpu(bench: Bench) -> None:
 
 _USUAL = [training.steps, training.shapes, training.backends, training.scale]
 _USUAL += [reading.reading, searches.overhead, searches.gowalla, searches.quality]
-SUITES = {suite.__name__: suite for suite in [*_USUAL, searches.warprec, gpu]}
+_LONG = [searches.warprec, records.movielens, records.links, records.best_on_gowalla, gpu]
+# These import Ray or Optuna, which the `gpu` suite does without.
+if find_spec("ray") and find_spec("optuna"):
+    from benchmarks import driver, replay, soak
+
+    _USUAL.append(driver.driver)
+    _LONG += [replay.replay, soak.soak]
+SUITES = {suite.__name__: suite for suite in [*_USUAL, *_LONG]}
 
 parser = argparse.ArgumentParser(
     "python -m benchmarks",
     description=__doc__,
     epilog="suites:\n"
-    + "\n".join(f"  {name:<9} {suite.__doc__}" for name, suite in SUITES.items()),
+    + "\n".join(f"  {name:<15} {suite.__doc__}" for name, suite in SUITES.items()),
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
-parser.add_argument("suites", nargs="*", help="default: all but warprec and gpu")
+parser.add_argument("suites", nargs="*", help="default: those above warprec")
 parser.add_argument("--peers", nargs="*", choices=_PEERS, default=_PEERS)
 parser.add_argument(
     "--environments", type=Path, default=ROOT / ".peers", help="where the peers are installed"

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.inputs import real
+from search.space import Space
 from trainables import runtime
 from trainables.data.load import load
 from trainables.data.source import NAMES, Source
@@ -30,6 +31,12 @@ class Table:
     left_out: bool = False
 
     @property
+    def space(self) -> Space:
+        """The model's own, but with raw weights and a patience that keeps recording short."""
+        patience = {"patience": 30} if self.model == "lightgcn" else {}
+        return Space.build(find_model(self.model).Params, {"averaging": False, **patience})
+
+    @property
     def name(self) -> str:
         return f"{self.model}-{Path(self.data).stem}"
 
@@ -46,13 +53,13 @@ TABLES = [
 def curves_of(table: Table, folder: Path) -> list[dict[str, Any]]:
     """The model's default and starts, then the random ones. What `folder` lacks is recorded."""
     kind = find_model(table.model)
-    rng, domains = np.random.default_rng(0), kind.Params.domains()
+    rng, domains = np.random.default_rng(0), table.space.domains
     whole = {name for name, field in kind.Params.model_fields.items() if field.annotation is int}
     drawn = [
         {name: _draw(domain, name in whole, rng) for name, domain in domains.items()}
         for _ in range(table.configurations)
     ]
-    wanted = [kind.Params.parse(one).model_dump() for one in [{}, *kind.Params.starts, *drawn]]
+    wanted = [*table.space.starts, *(table.space.starts[0] | one for one in drawn)]
 
     folder.mkdir(parents=True, exist_ok=True)
     file = folder / f"{table.name}.jsonl"

@@ -7,6 +7,7 @@ a time, and cost the CPU seconds that their recording did.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -20,7 +21,6 @@ from search.sampler import distribution
 from search.space import Space
 from search.standings import Standings
 from search.stopping import Yardstick
-from trainables.models import find_model
 from trainables.params import Choice
 from trainables.trainer import Curve, Validation
 
@@ -36,7 +36,7 @@ Steps = Iterator[tuple[float, float]]
 class Replay:
     def __init__(self, table: Table, rows: list[dict[str, Any]]) -> None:
         self.model, self.rows = table.model, rows
-        self.space = Space.build(find_model(table.model).Params, {})
+        self.space = table.space
         self.drawn = rows[-table.configurations :]
         self.points = np.array([self._point(row["params"]) for row in self.drawn])
         self.budget = _TRAININGS * np.mean([row["curve"][-1][2] for row in self.drawn])
@@ -153,8 +153,7 @@ def replay(bench: Bench) -> None:
         finals = {one: median(trace[-1, 1] for trace in found) for one, found in traces.items()}
         print(f"{table.name}{' (left out)' * table.left_out}, budget {game.budget:.0f} s")
         for strategy, final in finals.items():
-            shares = ", ".join(
-                f"{rival.__name__} {share_to_reach(traces[strategy], finals[rival], game.budget):.0%}"
-                for rival in rivals * (strategy not in rivals)
-            )
+            reach = partial(share_to_reach, traces[strategy], budget=game.budget)
+            others = () if strategy in rivals else rivals
+            shares = ", ".join(f"{one.__name__} {reach(finals[one]):.0%}" for one in others)
             print(f"  {strategy.__name__:<18} {final:.4f}  {shares}", flush=True)

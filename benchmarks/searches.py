@@ -56,7 +56,7 @@ def _memory(pid: int) -> int:
         return 0
 
 
-def _search(bench: Bench, model: str, data: object, *flags: object) -> tuple[Run, Path]:
+def search(bench: Bench, model: str, data: object, *flags: object) -> tuple[Run, Path]:
     out = Path(tempfile.mkdtemp(dir=bench.scratch))
     return command(
         "search.run", "--model", model, "--data", data, "--out", out, "--json", *flags
@@ -66,13 +66,13 @@ def _search(bench: Bench, model: str, data: object, *flags: object) -> tuple[Run
 def _over_seeds(bench: Bench, model: str, data: object, seconds: float) -> list[float]:
     scores = []
     for seed in _SEEDS:
-        run, out = _search(bench, model, data, "--time", f"{seconds:.0f}s", "--seed", seed)
+        run, out = search(bench, model, data, "--time", f"{seconds:.0f}s", "--seed", seed)
         result = run.result
         scores.append(result["test"][result["metric"]])
         print(
             f"  {model} seed {seed}: {run.seconds:.1f} s, {sum(result['trials'].values())} trials, "
             f"validation {result['valid'][result['metric']]:.4f}, test {scores[-1]:.4f}; "
-            f"{_use_of_cores(out)}",
+            f"{_use_of_cores(out)}; {closing_share(run)}",
             flush=True,
         )
     return scores
@@ -98,6 +98,13 @@ def _use_of_cores(out: Path) -> str:
     )
 
 
+def closing_share(run: Run) -> str:
+    """All that follows the trials, and the baselines' part of all cores' time."""
+    seconds, cores = run.result["seconds"], len(psutil.Process().cpu_affinity())
+    share = (run.seconds - seconds["trials"] + seconds["baselines"] / cores) / run.seconds
+    return f"confirmation, baselines and report {share:.0%}"
+
+
 def quality(bench: Bench) -> None:
     """Test scores of short searches, over three seeds."""
     split = real("movielens-small-split")
@@ -121,9 +128,9 @@ def overhead(bench: Bench) -> None:
         started = time.perf_counter()
         load(Source(location=location), "recommend")
         print(f"reading {Path(location).name}: {time.perf_counter() - started:.2f} s")
-    run, out = _search(bench, "gcn", "sample", "--trials", 400, "--set", "epochs=8")
+    run, out = search(bench, "gcn", "sample", "--trials", 400, "--set", "epochs=8")
     quarters = [max(run.memory[: len(run.memory) * n // 4]) / 1e6 for n in (2, 3, 4)]
-    size = sum(file.stat().st_size for file in out.iterdir())
+    size = sum(file.stat().st_size for file in out.rglob("*"))
     print(
         f"400 trials of 8 epochs: {run.seconds:.1f} s; {_use_of_cores(out)}; peak memory by half, "
         f"three quarters and the end {', '.join(f'{mb:,.0f}' for mb in quarters)} MB; "

@@ -80,3 +80,13 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
     write(path, json.dumps({"format_version": FORMAT_VERSION} | content, indent=2) + "\n")
+
+
+def mend(journal: Path) -> None:
+    """Undo what a kill or a full disk leaves: Optuna's lock, good for 30 s, and half a line."""
+    Path(f"{journal}.lock").unlink(missing_ok=True)
+    if (
+        journal.exists()
+        and (whole := journal.read_bytes().rfind(b"\n") + 1) < journal.stat().st_size
+    ):
+        os.truncate(journal, whole)

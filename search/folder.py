@@ -10,8 +10,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from search.files import read_json, write, write_json
-from search.study import mend
+from search.files import mend, read_json, write, write_json
 from trainables.errors import InputError, SearchError
 
 _LOCK = ".lock"
@@ -40,6 +39,11 @@ class Folder:
     def summary(self) -> Path:
         """Written last, so an export is whole if it is there."""
         return self.path / "summary.json"
+
+    def owns(self, file: Path) -> bool:
+        """Whether to write this file would spoil the search."""
+        inside = file.exists() and file.resolve().is_relative_to(self.path.resolve())
+        return inside and (file.name == "trials.csv" or file.suffix != ".csv")
 
     def weights(self, name: str, rerun: int = 0) -> Path:
         return self.path / "state" / f"{name}.{rerun}.safetensors"

@@ -32,8 +32,11 @@ def _recommend(args: argparse.Namespace) -> int:
 
     from search.api import load
     from search.files import replacing
+    from search.folder import Folder
 
     fitted = load(args.folder)
+    if args.output and Folder(args.folder.expanduser()).owns(args.output):
+        raise InputError(f"{args.output} belongs to the search; choose another --output")
     if args.pairs:
         from trainables.data.opening import open_file
         from trainables.data.parts import Survey

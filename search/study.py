@@ -1,6 +1,5 @@
 """The Optuna study. Its journal is the search's state."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -11,7 +10,7 @@ from optuna.distributions import BaseDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from search.files import FORMAT_VERSION
+from search.files import FORMAT_VERSION, mend
 from search.record import Record
 
 STUDY_NAME = "graphtune"
@@ -82,13 +81,3 @@ def read_journal(journal: Path) -> list[Record]:
     )
     records = (Record.restore(trial.user_attrs["record"]) for trial in trials)
     return [record for record in records if record.state in STATES]
-
-
-def mend(journal: Path) -> None:
-    """Undo what a kill or a full disk leaves: Optuna's lock, good for 30 s, and half a line."""
-    Path(f"{journal}.lock").unlink(missing_ok=True)
-    if (
-        journal.exists()
-        and (whole := journal.read_bytes().rfind(b"\n") + 1) < journal.stat().st_size
-    ):
-        os.truncate(journal, whole)

@@ -33,6 +33,8 @@ def _parquet(frame: pd.DataFrame) -> bytes:
     if (names := frame.columns.astype(str)).has_duplicates:
         raise InputError(f"two columns are named {names[names.duplicated()][0]!r}")
     frame = frame.set_axis(names, axis=1)
+    coded = frame.select_dtypes("category")
+    frame = frame.assign(**{name: np.asarray(column) for name, column in coded.items()})
     # Parquet wants one type in a column, and ids are text anyway.
-    mixed = frame.select_dtypes(["object", "category", "str"]).columns
+    mixed = frame.select_dtypes(["object", "str"]).columns
     return frame.astype(dict.fromkeys(mixed, "str")).to_parquet(index=False)

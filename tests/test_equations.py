@@ -1,5 +1,7 @@
 """Each model against its paper's equations, written densely: values and gradients."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -285,6 +287,19 @@ def test_sage_is_pygs():
         conv.load_state_dict({"lin_r.weight": own.T, "lin_l.weight": others.T})
         state = conv(F.normalize(state.relu()) if k else state, both_ways(data.train))
     assert_close(model.vectors(), F.normalize(state) * 5**0.5)
+
+
+def test_averaging_scores_the_average_and_trains_as_before():
+    plain, averaged = (
+        make_trainer("ngcf", tiny_interactions(), averaging=a) for a in (False, True)
+    )
+    history = []
+    for step in range(1, 7):
+        plain.train(step)
+        history.append(plain.model.embedding.detach().clone())
+    averaged.train(6)
+    shares = torch.tensor([math.comb(step + 3, 4) for step in range(1, 7)]) / math.comb(10, 5)
+    assert_close(averaged.model.embedding, torch.tensordot(shares, torch.stack(history), 1))
 
 
 def test_the_learning_rate_halves_when_it_should():

@@ -93,7 +93,8 @@ def test_the_exported_vectors_give_the_test_score(bare, samples):
 
 
 def test_the_console_shows_the_search_and_nothing_of_ray(bare):
-    ours = r"movielens-small is not|Using synthetic|Data: |  split: |Searching |trial +\d+ |Confirming |Testing$"
+    ours = r"movielens-small is not|Using synthetic|Data: |  split: |Searching |trial +\d+ "
+    ours += "|Confirming |Testing$"
     assert [line for line in bare.launch.err.splitlines() if not re.match(ours, line)] == []
     assert bare.launch.err.count("\ntrial ") == 16
     heads = [line.split()[0] for line in bare.launch.out.splitlines()]

@@ -10,11 +10,17 @@ from torch.optim.adam import adam
 
 from trainables.model import Learner
 
+# The average takes this many times 1/t of step t: it leans on the last fifth or so of the run.
+_RECENCY = 5
+
 
 class Descent:
+    """With `averaging`, the model holds the average between steps, and so is scored and saved."""
+
     def __init__(self, model: Learner) -> None:
         self.model = model
         self.adam = Adam(model.parameters(), model.params.lr)
+        self._latest = [w.detach().clone() for w in self.adam.weights if model.params.averaging]
         self._batches: Iterator[Tensor] = iter(())
         self._epoch_rng = model.rng.get_state()
 
@@ -23,15 +29,23 @@ class Descent:
         model, params = self.model, self.model.params
         if step % model.steps_per_epoch == 0:
             self._epoch_rng, self._batches = model.rng.get_state(), model.batches()
+        self._swap()
         loss = model.backward(next(self._batches))
         self.adam.lr = (
             params.lr / (1 + step / params.lr_halving) if params.lr_halving else params.lr
         )
         self.adam.step()
+        self._swap()
+        for weight, latest in zip(self.adam.weights, self._latest, strict=False):
+            weight.data.lerp_(latest, _RECENCY / (step + _RECENCY))
         return loss
 
+    def _swap(self) -> None:
+        for weight, other in zip(self.adam.weights, self._latest, strict=False):
+            weight.data, other.data = other.data, weight.data
+
     def state(self) -> dict[str, Tensor]:
-        moments = [*self.adam.means, *self.adam.squares, *self.adam.steps]
+        moments = [*self.adam.means, *self.adam.squares, *self.adam.steps, *self._latest]
         random = {"rng": self.model.rng.get_state(), "epoch_rng": self._epoch_rng}
         return {str(n): moment for n, moment in enumerate(moments)} | random
 

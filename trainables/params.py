@@ -63,6 +63,9 @@ LearningRate = Annotated[float, Field(gt=0, description="Adam's learning rate")]
 LrHalving = Annotated[
     int, Field(ge=0, description="at step t the rate is `lr / (1 + t / this)`; 0 keeps it constant")
 ]
+Averaging = Annotated[
+    bool, Field(description="score and export a running average of the weights, not the last ones")
+]
 Epochs = Annotated[int, Field(ge=1, description="the most epochs to run")]
 Patience = Annotated[
     int, Field(ge=0, description="validations without a new best before stopping; 0 never stops")
@@ -142,6 +145,7 @@ class TrainedParams(Params):
     dropout: Dropout = 0.0
     lr: LearningRate = 1e-3
     lr_halving: LrHalving = 0
+    averaging: Averaging = False
     epochs: Epochs = 1000
     patience: Patience = 30
 

@@ -14,7 +14,7 @@ from trainables.evaluation import RankingEvaluator
 from trainables.losses import bpr, sampled_softmax
 from trainables.metrics import Metric
 from trainables.model import Learner, timed
-from trainables.params import Choice, LrHalving, Only, Params, Range, TrainedParams
+from trainables.params import Averaging, Choice, LrHalving, Only, Params, Range, TrainedParams
 from trainables.sampling import TripleSampler
 from trainables.scoring import Dot
 
@@ -36,6 +36,8 @@ NormPower = Annotated[
 
 class RecommenderParams(TrainedParams):
     lr_halving: Annotated[LrHalving, Choice((0, 100, 400))] = 0
+    # The published forms lack it; no search should.
+    averaging: Annotated[Averaging, Choice((True,))] = False
     batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 2048
     sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
     loss: Annotated[Loss, Choice(("bpr", "softmax"))] = "bpr"

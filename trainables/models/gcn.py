@@ -65,6 +65,20 @@ class GCNParams(LinkParams):
             "idf": True,
             "propagation": "linear",
         },
+        {
+            "embedding_dim": 512,
+            "layers": 3,
+            "l2": 1e-8,
+            "dropout": 0.75,
+            "lr": 0.02,
+            "epochs": 300,
+            "masking": 0.5,
+            "hop_decay": 0.7,
+            "idf": True,
+            "propagation": "linear",
+            "norm_power": 0.7,
+            "scale": 10.0,
+        },
     )
 
 

@@ -24,6 +24,8 @@ class LightGCNParams(RecommenderParams, GraphParams):
     edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5)] = 0.0
     self_loops: Annotated[p.SelfLoops, Choice((False, True))] = False
     lr: Annotated[p.LearningRate, Range(5e-3, 0.1, log=True)] = 1e-3
+    # At the published rate it stays level for dozens of epochs, more than once.
+    patience: p.Patience = 100
     receiver_power: Annotated[Power, Field(description="`a` in `D^-a A D^-b`"), Range(0.3, 0.8)] = (
         0.5
     )
@@ -45,14 +47,16 @@ class LightGCNParams(RecommenderParams, GraphParams):
             "receiver_power": 0.6,
             "sender_power": 0.3,
             "own_weight": 0.2,
+            "averaging": True,
         },
         {
             "embedding_dim": 128,
             "layers": 2,
             "l2": 1e-3,
             "dropout": 0.2,
-            "lr": 0.02,
+            "lr": 0.035,
             "batch_size": 16384,
+            "averaging": True,
         },
         {
             "embedding_dim": 128,
@@ -61,6 +65,7 @@ class LightGCNParams(RecommenderParams, GraphParams):
             "lr": 0.03,
             "batch_size": 16384,
             "sampling": "pairs",
+            "averaging": True,
         },
     )
 

@@ -42,14 +42,16 @@ class NGCFParams(RecommenderParams, GraphParams):
             "sampling": "pairs",
             "loss": "softmax",
             "temperature": 0.08,
+            "averaging": True,
         },
         {
             "layers": 1,
             "l2": 1e-2,
             "dropout": 0.3,
             "edge_dropout": 0.3,
-            "lr": 5e-3,
+            "lr": 0.015,
             "batch_size": 8192,
+            "averaging": True,
         },
         {
             "layers": 2,
@@ -58,6 +60,7 @@ class NGCFParams(RecommenderParams, GraphParams):
             "edge_dropout": 0.3,
             "lr": 1e-2,
             "batch_size": 16384,
+            "averaging": True,
         },
     )
 

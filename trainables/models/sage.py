@@ -31,7 +31,16 @@ class SAGEParams(LinkParams):
         float, Field(gt=0, description="multiplies the scores"), Range(2, 20, log=True)
     ] = 5.0
 
-    starts = ({"layers": 1, "l2": 1e-8, "dropout": 0.6, "masking": 0.3, "lr": 3e-3, "idf": True},)
+    starts = (
+        {
+            "layers": 1,
+            "l2": 1e-8,
+            "dropout": 0.6,
+            "masking": 0.3,
+            "lr": 3e-3,
+            "idf": True,
+        },
+    )
 
 
 class SAGE(LinkPredictor):

@@ -35,7 +35,16 @@ class XSimGCLParams(RecommenderParams, GraphParams):
         float, Field(ge=0, description="length of the noise in each layer"), Range(0, 0.3)
     ] = 0.2
 
-    starts = ({"layers": 2, "lr": 0.02, "batch_size": 16384, "contrast": 0.05, "noise": 0.1},)
+    starts = (
+        {
+            "layers": 2,
+            "lr": 0.02,
+            "batch_size": 16384,
+            "contrast": 0.05,
+            "noise": 0.1,
+            "averaging": True,
+        },
+    )
 
 
 class XSimGCL(Recommender):

@@ -1,0 +1,240 @@
+"""Confirmation, baselines, the blend and the verdict."""
+
+import copy
+from dataclasses import replace
+from statistics import fmean
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from scipy import stats
+
+from search import api, train
+from search.baselines import tune_baselines
+from search.comparison import paired_interval
+from search.confirm import Contender, _best_on_average
+from search.plan import Entrant
+from search.record import Record
+from search.space import Space
+from search.verdict import verdict
+from tests.helpers import make_trainer, write_split
+from tests.launching import trials
+from tests.without_ray import without_ray
+from trainables.blending import choose_weights
+from trainables.final import Final
+from trainables.graph import ones_at
+from trainables.metrics import Metric
+from trainables.models.lightgcn import LightGCNParams
+from trainables.scoring import Dot
+from trainables.trainer import Validation
+
+QUICK = {"embedding_dim": 8, "epochs": 16}
+
+
+@pytest.fixture(scope="module")
+def refitted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("refitted")
+    with without_ray():
+        data = write_split(folder / "data")
+        return api.search("lightgcn", data, trials=6, seed=5, set=QUICK, out=folder / "out")
+
+
+@pytest.fixture
+def trained(command):
+    def trained(line):
+        code, out, err = command(train, f"{line} --json")
+        assert code == 0, err
+        return yaml.safe_load(out)
+
+    return trained
+
+
+def test_the_winner_has_the_best_mean_and_each_seed_can_be_repeated(refitted, trained):
+    found = refitted.summary["confirmation"]
+    assert (found["seeds"], len(found["finalists"])) == ([5, 6, 7], 3)
+    assert found["valid"]["mean"] == max(one["valid"]["mean"] for one in found["finalists"])
+    assert [one["trial"] for one in found["finalists"] if one["test"]] == [found["trial"]]
+    assert len(set(found["test"]["values"])) == len(found["default"]["test"]["values"]) == 3
+    assert found["test"]["spread"] == pytest.approx(np.std(found["test"]["values"], ddof=1))
+    assert found["test"]["values"][0] == refitted.test["recall@20"]
+    again = trained(f"{refitted.folder} --seed 7")
+    assert again["valid"]["recall@20"] == found["valid"]["values"][2]
+    assert again["test"]["recall@20"] == found["test"]["values"][2]
+
+
+def test_baselines_are_tuned_and_refitted_as_the_winner_is(refitted, trained):
+    summary, data = refitted.summary, refitted.folder.parent / "data"
+    assert summary["baselines"].keys() == {"popularity", "itemknn", "ease"}
+    line = (
+        f"--model ease --data {data} --set l2={summary['baseline_tuning']['ease']['params']['l2']}"
+    )
+    assert trained(line)["test"] == summary["baselines"]["ease"]
+    assert trained(f"{line} --no-refit")["test"] != summary["baselines"]["ease"]
+    untuned = trained(f"--model ease --data {data}")["valid"]["recall@20"]
+    assert summary["baseline_tuning"]["ease"]["valid"]["recall@20"] > untuned
+
+
+def test_a_baseline_that_does_not_fit_is_skipped_with_the_reason(samples, monkeypatch):
+    data = samples["recommend"].training
+    hurried = tune_baselines("recall@20", 0.0, data, "cpu")
+    assert (hurried.best, hurried.short_of) == ({}, 0)
+    assert "more than this budget spares" in hurried.skipped["ease"]
+    monkeypatch.setattr("search.baselines.total_memory", lambda: 10**10)
+    large = tune_baselines("recall@20", 0.0, replace(data, users=10**5, items=10**5), "cpu")
+    assert large.skipped["ease"] == "it needs about 120.5 GB of memory"
+
+
+def test_links_have_baselines_of_their_own(no_ray, tmp_path):
+    options = {"trials": 2, "confirm_seeds": 0, "set": QUICK}
+    summary = api.search("gcn", "sample", **options).summary
+    assert summary["baselines"].keys() == {"common_neighbours", "adamic_adar", "feature_similarity"}
+    assert summary["confirmation"]["seeds"] == [0]
+    edges = np.random.default_rng(0).integers(60, size=(300, 2))
+    np.savetxt("edges.txt", edges, "%d")
+    bare = api.search("gcn", "edges.txt", **options)
+    assert "feature_similarity was skipped: the graph has no features" in " ".join(bare.verdict)
+
+
+def test_a_lucky_seed_does_not_win_nor_one_that_fails_on_another():
+    def finalist(*scores, failure=None):
+        return Contender(
+            Record(number=0, model="mf", params={}, seeded=True), [*scores], [], failure
+        )
+
+    lucky, steady = finalist(0.5, 0.1, 0.1), finalist(0.3, 0.3, 0.3)
+    assert _best_on_average([lucky, finalist(0.9, failure="diverged"), steady]) is steady
+
+
+def final(samples):
+    return Final({"m": samples.mean()}, samples, False, {}, None)
+
+
+def test_with_one_seed_the_interval_is_the_paired_t_tests():
+    one, other = np.random.default_rng(0).random((2, 30))
+    found = paired_interval([final(one)], [final(other)], "m")
+    assert (found["low"], found["high"]) == pytest.approx(
+        stats.ttest_rel(one, other).confidence_interval()
+    )
+    assert paired_interval([final(one[:1])], [final(other[:1])], "m")["low"] is None
+    assert paired_interval([final(one)], [final(one)], "m")["high"] == 0
+
+
+def test_equal_models_are_seldom_told_apart_even_if_seeds_differ_much():
+    rng, told = np.random.default_rng(0), []
+    for _ in range(400):
+        users = rng.random(200)
+        sides = [
+            [final(users + rng.normal(0, 0.02) + rng.normal(0, 0.1, 200)) for _ in range(3)]
+            for _ in range(2)
+        ]
+        found = paired_interval(*sides, "m")
+        told.append(not found["low"] <= 0 <= found["high"])
+    assert 0.005 < fmean(told) < 0.07
+
+
+def words(refitted, against=(), scores=(0.2, 0.1), reason="patience", **params):
+    summary = copy.deepcopy(refitted.summary)
+    found = summary["confirmation"]
+    found |= {"best_baseline": "ease", "against": found["against"] | {"ease": {"low": None}}}
+    found["against"] |= {name: {"low": low, "high": high} for name, low, high in against}
+    inside = {"embedding_dim": 64, "layers": 2, "lr": 0.02, "lr_halving": 100, "batch_size": 8192}
+    record = Record(
+        number=3,
+        model="lightgcn",
+        params=LightGCNParams(**inside | params).model_dump(),
+        seeded=True,
+        reason=reason,
+        curve=[(epoch, score, 0) for epoch, score in enumerate(scores, start=1)],
+        best=Validation(epoch=1, step=1, score=0.2, scores={}, train_seconds=0),
+    )
+    return " ".join(verdict(summary, record, Entrant("lightgcn", Space.build(LightGCNParams, {}))))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"against": [("ease", 0.01, 0.02)]}, "The winner beats ease"),
+        ({"against": [("ease", -0.01, 0.02)]}, "within noise of ease"),
+        ({"against": [("ease", -0.02, -0.01)]}, "loses to the baseline ease"),
+        ({"against": [("default", -0.01, 0.02)]}, "within noise of the published lightgcn default"),
+        ({"against": [("default", -0.02, -0.01)]}, "loses to the published"),
+        ({"lr": 0.099, "layers": 1}, "edge of the space in lr=0.099 (top), layers=1 (bottom)"),
+        ({"scores": (0.1, 0.2), "reason": "epochs"}, "still improving at its limit of 2 epochs"),
+        ({"scores": (0.1, 0.2), "reason": "time"}, "still improving when it was stopped"),
+    ],
+)
+def test_the_verdict_follows_the_figures(refitted, change, expected):
+    assert expected in words(refitted, **change)
+    otherwise = [("ease", 0.1, 0.2)] * ("beats" not in expected)
+    assert expected not in words(refitted, [("default", 0.1, 0.2), *otherwise])
+
+
+def test_no_edge_is_named_where_nothing_lies_beyond_or_the_value_has_no_effect(refitted):
+    assert "edge" not in words(refitted, dropout=0, temperature=0.3, loss="bpr")
+
+
+def test_a_default_that_was_cut_short_is_called_so(refitted):
+    for cut in (False, True):
+        refitted = copy.deepcopy(refitted)
+        refitted.summary["confirmation"]["default"]["cut_short"] = cut
+        assert ("cut short" in words(refitted)) == cut
+
+
+def test_blend_weights_find_what_helps_and_drop_what_harms(samples):
+    data, rng = samples["recommend"].training, torch.Generator().manual_seed(0)
+    truth = torch.tensor(ones_at(data.valid.pairs, data.users, data.items).toarray())
+    one, other, harmful = (
+        Dot(scale * (sign * truth + torch.randn(truth.shape, generator=rng)), torch.eye(data.items))
+        for scale, sign in ((1, 2), (1000, 2), (1, -3))
+    )
+    weights = choose_weights([one, other, harmful], data, Metric.parse("recommend"), truth.device)
+    assert weights == pytest.approx([0.5, 0.5, 0], abs=0.11)
+
+
+def test_auto_keeps_each_models_best_and_its_blend_retrains(no_ray, trained):
+    result = api.search("auto", "sample", trials=8, set=QUICK, confirm_seeds=1, refit=True)
+    rows = trials(result.folder)
+    assert {row["model"] for row in rows} >= {"ease", "filter", "lightgcn", "ngcf", "mf", "xsimgcl"}
+    assert result.model == "blend"
+    assert result.valid["recall@20"] > max(float(row["score"]) for row in rows)
+    again = trained(result.folder)
+    assert (again["valid"], again["test"]) == (result.valid, result.test)
+    for model in ("ease", "ngcf"):
+        best = max(float(row["score"]) for row in rows if row["model"] == model)
+        assert trained(result.folder / f"best-{model}.yaml")["valid"]["recall@20"] == best
+
+
+def test_a_blend_trains_its_members_as_they_train_alone(samples):
+    data, own = samples["recommend"].training, {"embedding_dim": 4, "dropout": 0.2}
+    members = [{"model": m, "weight": 1, "epochs": 1.5, "params": own} for m in ("mf", "lightgcn")]
+    blend, alone = (
+        make_trainer("blend", data, members=members),
+        make_trainer("lightgcn", data, **own),
+    )
+    blend.advance(), alone.train(round(1.5 * alone.model.steps_per_epoch))
+    assert torch.equal(blend.model.models[1].embedding, alone.model.embedding)
+
+
+def test_a_setting_goes_to_the_models_that_it_names(no_ray):
+    fixed = QUICK | {"lr": 0.02, "mf.lr": 0.03}
+    result = api.search(["ease", "mf", "ngcf"], "sample", trials=3, set=fixed, confirm_seeds=0)
+    rates = {row["model"]: row["lr"] for row in trials(result.folder)}
+    assert rates == {"ease": "", "mf": "0.03", "ngcf": "0.02"}
+
+
+def test_a_warm_start_tries_the_earlier_best_first(no_ray, refitted):
+    options = {"trials": 3, "set": QUICK, "confirm_seeds": 0, "warm_start": refitted.folder}
+    earlier = sorted(trials(refitted.folder), key=lambda row: -float(row["score"]))
+    rows = trials(api.search("lightgcn", "sample", **options).folder)
+    assert [(r["lr"], r["l2"]) for r in rows[1:]] == [(r["lr"], r["l2"]) for r in earlier[:2]]
+    with pytest.raises(ValueError, match="no scored trial of ngcf"):
+        api.search("ngcf", "sample", **options)
+
+
+def test_the_real_baselines_have_their_known_scores(no_ray, real_data):
+    data = real_data / "movielens-small-split"
+    summary = api.search("mf", data, trials=1, set={"epochs": 1}, confirm_seeds=0).summary
+    scores = {name: test["recall@20"] for name, test in summary["baselines"].items()}
+    assert (scores["popularity"], scores["ease"]) == pytest.approx((0.127, 0.272), abs=0.005)
+    assert summary["verdict"][0].startswith("The winner loses to the baseline ease")
