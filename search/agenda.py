@@ -23,6 +23,8 @@ class Agenda:
         self.spaces, self.standings, self.timed = spaces, standings, timed
         self._samplers = {model: Sampler(space, seed) for model, space in spaces.items()}
         self._untried = {model: list(space.starts) for model, space in spaces.items()}
+        # Of a space that is a grid, all points not yet tried.
+        self._left = {model: list(space.grid or ()) for model, space in spaces.items()}
         self._begun: Counter[str] = Counter()
         self._stale: Counter[str] = Counter()
         self._seconds: defaultdict[str, list[float]] = defaultdict(list)
@@ -35,14 +37,15 @@ class Agenda:
         model = self._next_model(running)
         default, *_ = self.spaces[model].starts
         starts = [start for start in self._untried[model] if start != default]
-        if default in self._untried[model] and (
-            self._wants_default(model) or self.spaces[model].size == 1
-        ):
+        left = self._left[model]
+        if default in self._untried[model] and (left == [default] or self._wants_default(model)):
             origin, params = "default", default
         elif starts:
             origin, params = "start", starts[0]
         else:
             origin, params = "drawn", self._samplers[model].draw(number)
+            if left and (params not in left or params == default):
+                params = next(point for point in left if point != default)
         record = Record(number=number, model=model, params=params, origin=origin)
         self.note(record)
         return record
@@ -51,8 +54,9 @@ class Agenda:
         """Take note of a trial that has begun, in this command or an earlier one."""
         if record.model in self.spaces:
             self._begun[record.model] += 1
-            if record.params in (untried := self._untried[record.model]):
-                untried.remove(record.params)
+            for untried in self._untried[record.model], self._left[record.model]:
+                if record.params in untried:
+                    untried.remove(record.params)
 
     def learn(self, record: Record) -> None:
         """Take in a finished trial, after the standings have."""
@@ -89,7 +93,7 @@ class Agenda:
 
         def claim(model: str) -> tuple[bool, float]:
             place = ranked.index(model) if model in ranked else len(ranked)
-            patience = _STALE_TRIALS * max(1, len(self.spaces[model].domains))
+            patience = _STALE_TRIALS * max(1, len(self.spaces[model].varied))
             share = _NEXT_SHARE**place / (1 + (self._stale[model] / patience) ** 2)
             # A model whose first trial still runs has an unknown rank and cost.
             return not self._seconds[model], self._used(model, running) / share

@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from trainables.errors import DivergedError, InputError, SearchError
 from trainables.models import find_model, model_names, read_model
@@ -15,7 +15,14 @@ DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split
 
 def say(line: str) -> None:
     """Progress goes to standard error, and only results to standard output."""
-    print(line, file=sys.stderr, flush=True)
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except BrokenPipeError:  # Ctrl-C ends a `tee` too, and the export is still to be written
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 class Parser(argparse.ArgumentParser):
@@ -72,8 +79,8 @@ class Parser(argparse.ArgumentParser):
         try:
             args = self.parse_args()
             return self._help(args.model) if args.help else command(args)
-        except BrokenPipeError:  # as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # results are printed last, and `| head` has seen enough
+            _discard(sys.stdout)
             return 0
         except (InputError, SearchError, DivergedError, OSError) as error:
             say(f"error: {error}")

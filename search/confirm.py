@@ -25,6 +25,7 @@ from trainables.trainer import never
 
 # An interrupted search does not wait longer than this for its test.
 _HURRIED_SECONDS = 8.0
+_OVERDUE_SECONDS = 10.0
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Contender:
     finals: list[Final] = field(default_factory=list)
     # Why a rerun has no score.
     failure: str | None = None
+    # Why a test has none.
+    untested: str = "the time ran out"
 
     @classmethod
     def of(cls, record: Record) -> "Contender":
@@ -49,6 +52,7 @@ class Findings:
     default: Contender | None = None
     baselines: dict[str, Contender] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    curtailed: bool = False
 
 
 class Closing:
@@ -56,7 +60,7 @@ class Closing:
         self.plan, self.folder, self.budget = director.plan, director.folder, director.budget
         self.standings, self.timetable = director.standings, director.timetable
         self.baselines, self.interrupted = baselines, director.interrupted.is_set
-        self.leader = director.unfinished or director.standings.finalists[0]
+        self.leader = director.leader
 
     def hurried(self) -> Findings:
         """The leader as it is, for a search that was interrupted."""
@@ -68,17 +72,20 @@ class Closing:
             winner.finals.append(Final({}, np.empty(0), False, weights, None))
         return Findings(winner, [winner])
 
-    def run(self, tasks: Pool, *, remote: bool) -> Findings:
-        """`remote` says that this process may lack what the trials had, such as a GPU."""
+    def run(self, tasks: Pool, *, remote: bool) -> Findings | None:
+        """None if interrupted. With `remote`, this process may lack what trials had, as a GPU."""
         blend = self._blend(tasks)
         finalists = sorted([*blend, *self.standings.finalists], key=lambda record: record.rank)
         default = self.standings.defaults.get(self.leader.model)
+        self.timetable.stored = {
+            r.name: self.folder.reruns(r.name) for r in (*finalists, default) if r
+        }
         design = self.timetable.design(finalists, default, self._left())
         contenders = {r.name: Contender.of(r) for r in (*design.finalists, default) if r}
         longest = max(map(self.timetable.final, design.finalists))
         self._rerun(list(contenders.values()), design.reruns, tasks, self._within(longest))
         if self.interrupted():
-            return self.hurried()
+            return None
 
         chosen = [contenders[record.name] for record in design.finalists]
         winner = _best_on_average(chosen)
@@ -88,19 +95,23 @@ class Closing:
         # With little to do, it is not worth waiting for workers to start.
         idle = not (remote or blend or design.reruns or self.plan.refit)
         self._test(winner, [*baselines.values(), *rivals], self._here() if idle else tasks)
-        if not winner.finals:
-            if self.interrupted():
-                return self.hurried()
-            winner.finals.append(self._test_here(winner.record, self.plan.refit))
-        untested = {
-            n: b.failure or "the time ran out" for n, b in baselines.items() if not b.finals
-        }
+        if not winner.finals and not self.interrupted():
+            refit = self.plan.refit and self._left() > 0
+            winner.finals.append(self._test_here(winner.record, refit))
+        if self.interrupted():
+            return None
+        others = [one for one in (*baselines.values(), *rivals) if one is not winner]
+        for one in others:  # one that was refitted is no fair rival of a winner that was not
+            one.finals = [f for f in one.finals if f.refitted == winner.finals[0].refitted]
+        untested = {name: one.untested for name, one in baselines.items() if not one.finals}
+        short = (len(one.finals) <= design.reruns * one.record.seeded for one in (winner, *others))
         return Findings(
             winner,
             chosen,
             next((rival for rival in rivals if rival.finals), None),
             {name: baseline for name, baseline in baselines.items() if baseline.finals},
             self.baselines.skipped | untested,
+            curtailed=design.curtailed or any(short),
         )
 
     def _blend(self, pool: Pool) -> list[Record]:
@@ -148,11 +159,8 @@ class Closing:
             else:
                 write(self.folder.weights(name, seed), result)
         for name, one in seeded.items():
-            while (
-                len(one.valid) <= reruns
-                and (f := self.folder.weights(name, len(one.valid))).exists()
-            ):
-                with safetensors.safe_open(f, "pt") as file:
+            for seed in range(1, 1 + min(reruns, self.folder.reruns(name))):
+                with safetensors.safe_open(self.folder.weights(name, seed), "pt") as file:
                     one.valid.append(float(file.metadata()[jobs.SCORE]))
 
     def _test(self, winner: Contender, rivals: list[Contender], pool: Pool) -> None:
@@ -168,14 +176,17 @@ class Closing:
         say("Refitting on train and validation, then testing" if self.plan.refit else "Testing")
         done: dict[tuple[int, int], Final | Failure] = {}
 
+        # If it is this late, the cluster has no room for it.
+        overdue = min(0, self._left()) - _OVERDUE_SECONDS - self.timetable.final(winner.record)
+
         def stop() -> bool:
-            return self.interrupted() or ((0, 0) in done and self._left() < 0)
+            return self.interrupted() or self._left() < (0 if (0, 0) in done else overdue)
 
         for turn, result in pool.run(wanted, self.plan.dataset, stop):
             done[turn] = result
         for seed, at in turns:
             if isinstance(outcome := done.get((seed, at)), Failure):
-                everyone[at].failure = outcome.reason
+                everyone[at].untested = outcome.reason
             elif outcome and len(everyone[at].finals) == seed:
                 everyone[at].finals.append(outcome)
 

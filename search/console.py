@@ -38,7 +38,7 @@ def spread_text(scores: Mapping[str, Any] | None) -> str:
     """Of `comparison.over_seeds`."""
     if not scores:
         return ""
-    spread = "" if scores["spread"] is None else f" +- {scores['spread']:.4f}"
+    spread = "" if scores["spread"] is None else f" ±{scores['spread']:.4f}"
     return f"{scores['mean']:.4f}{spread}"
 
 
@@ -48,7 +48,7 @@ def trial_line(plan: "Plan", standings: "Standings", record: "Record") -> str:
     if len(plan.entrants) > 1:
         head += f" {record.model:<8}"
     effective = entrant.kind.Params.effective(record.params)
-    searched = params_text({k: v for k, v in effective.items() if k in entrant.space.domains})
+    searched = params_text({k: v for k, v in effective.items() if k in entrant.space.varied})
     if record.score is None:
         return f"{head} {record.reason}  {searched}"
     mark = "*" if record is standings.leader else " "

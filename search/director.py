@@ -51,7 +51,7 @@ class Director:
         self.plan, self.folder, self.study = plan, folder, study
         self.budget, self.interrupted = budget, interrupted
         self.on_finish: Callable[[Record], None] = lambda record: None
-        self.timetable = Timetable(plan, budget)
+        self.timetable = Timetable(plan, budget, study.notes.get("exported_at", 0.0))
         self.standings = Standings()
         spaces = {model: plan.entrants[model].space for model in models}
         self.agenda = Agenda(spaces, plan.seed, self.standings, budget.timed)
@@ -71,6 +71,11 @@ class Director:
         self._weights: dict[int, bytes] = {}
         self._losses: Counter[int] = Counter()
         self.replan()
+
+    @property
+    def leader(self) -> Record:
+        """The trial to export, once there is one."""
+        return self.unfinished or self.standings.finalists[0]
 
     def why_not_more(self, needed_seconds: float = _SHORTEST_TRIAL_SECONDS) -> str | None:
         """Why no further trial may start, if none may."""

@@ -5,6 +5,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -47,6 +48,10 @@ class Folder:
 
     def weights(self, name: str, rerun: int = 0) -> Path:
         return self.path / "state" / f"{name}.{rerun}.safetensors"
+
+    def reruns(self, name: str) -> int:
+        """How many are stored, with none missing between."""
+        return next(done for done in count() if not self.weights(name, done + 1).exists())
 
     def checkpoint(self, name: str) -> Path:
         return self.path / "state" / f"{name}.checkpoint.safetensors"

@@ -51,7 +51,9 @@ def _recommend(args: argparse.Namespace) -> int:
     else:
         table = fitted.recommend(args.users, args.k)
     if args.output:
-        with replacing(args.output) as file:
+        # A device, a pipe or a link must be written through, not replaced.
+        special = args.output.is_symlink() or (args.output.exists() and not args.output.is_file())
+        with args.output.open("wb") if special else replacing(args.output) as file:
             _write_csv(table, file)
     else:
         _write_csv(table, sys.stdout.buffer)

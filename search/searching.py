@@ -10,23 +10,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from search import cluster, console, export
+from search import cluster, console
 from search.baselines import BaselineTask
 from search.budget import Budget
+from search.capacity import Capacity
 from search.cli import say
-from search.confirm import Closing, Findings
+from search.confirm import Closing
 from search.director import TIME_IS_UP, Director
-from search.files import read_json, write_json
 from search.folder import claim
 from search.machines import Machines
 from search.plan import Plan
 from search.pool import Tasks
+from search.publishing import Publisher
 from search.record import Record
-from search.reporting.page import write_report
 from search.study import Study
-from search.summary import summarise
 from search.table import TrialTable
-from search.verdict import verdict
 from trainables.errors import InputError, SearchError
 from trainables.memory import require_memory, total_memory
 from trainables.model import Learner
@@ -64,6 +62,7 @@ class _Search:
         self.table.add(self.standings.finished)
         director.on_finish = self._on_finish
         self._count_baselines()
+        self.publisher = Publisher(director, self.baselines)
         # Why the trials ended.
         self.reason: str | None = None
 
@@ -73,115 +72,78 @@ class _Search:
             done = f"{len(finished)} trials done in {self.study.spent:.0f}s"
             say(f"Resuming {self.folder.path}: {done}")
         self.reason = director.why_not_more(_START_SECONDS if self.standings.leader else 0)
-        findings = None
-        if not self.reason or (self.standings.leader and not self._standing_export()):
-            findings = self._on_ray()
-        if len(finished) < director.budget.trials < math.inf:
-            say(f"Stopped after {len(finished)} of {director.budget.trials} trials: {self.reason}")
-        if not (director.unfinished or self.standings.leader):
-            raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
-        return self._export(findings)
-
-    def _on_ray(self) -> Findings | None:
-        """The trials, then the closing stage, unless the folder's export still stands."""
-        director, plan, machines = self.director, self.plan, self.machines
+        if self.study.notes.get("timed_out", 0) >= director.budget.seconds:
+            self.reason = TIME_IS_UP  # what is left was kept back for the closing stage
+        if self.reason and (not self.standings.leader or self.publisher.standing()):
+            return self._conclude(None)
         if self.reason and director.budget.timed:
             director.grant(_CLOSING_SHARE * director.budget.seconds)
+        # The export is written before Ray is stopped: a signal may have ended Ray's processes too.
         with (
             console.live_status(lambda: console.status_line(director)),
-            cluster.running_ray(machines.address) as scratch,
+            cluster.running_ray(self.machines.address) as scratch,
         ):
-            from search.capacity import Capacity
-            from search.tuning import tune_trials
-
-            memory = max(plan.trial_memory[model] for model in director.agenda.spaces)
-            # On this machine, no more trials than its memory holds.
-            capacity = Capacity(
-                machines, memory, math.inf if machines.address else max(1, total_memory() // memory)
-            )
-            capacity.await_room(director.is_over if not self.reason else self.interrupted)
-            director.timetable.slots = capacity.count()
+            capacity = self._find_room()
             self.baselines.start()
             if not self.reason:
-                names = ", ".join(director.agenda.spaces)
-                room = f"{capacity.slot} a trial, {capacity.count()} at a time"
-                say(f"Searching {names} on validation {plan.metric}: {room}")
-                tune_trials(director, capacity, scratch, self._between)
-                self.reason = director.why_not_more() or TIME_IS_UP
-                if capacity.is_stranded():
-                    self.reason = capacity.refusal()
-                self.study.note("seconds", director.budget.spent)
-            if not self.standings.leader or self.interrupted():
-                return None
-            self.baselines.finish(
-                lambda: self.interrupted() or capacity.is_stranded() or self._is_late()
-            )
+                self._run_trials(capacity, scratch)
+            return self._conclude(capacity)
+
+    def _find_room(self) -> Capacity:
+        director = self.director
+        memory = max(self.plan.trial_memory[model] for model in director.agenda.spaces)
+        # On this machine, no more trials than its memory holds.
+        most = math.inf if self.machines.address else max(1, total_memory() // memory)
+        capacity = Capacity(self.machines, memory, most)
+        capacity.await_room(self.interrupted if self.reason else director.is_over)
+        director.timetable.slots = capacity.count()
+        return capacity
+
+    def _run_trials(self, capacity: Capacity, scratch: str) -> None:
+        from search.tuning import tune_trials  # a second that the closing stage alone is spared
+
+        director = self.director
+        names = ", ".join(director.agenda.spaces)
+        room = f"{capacity.slot} a trial, {capacity.count()} at a time"
+        say(f"Searching {names} on validation {self.plan.metric}: {room}")
+        tune_trials(director, capacity, scratch, self._between)
+        self.reason = director.why_not_more() or TIME_IS_UP
+        self.study.note("seconds", director.budget.spent)
+        if not self.interrupted() and capacity.is_stranded():
+            self.reason = capacity.refusal()
+        elif self.reason == TIME_IS_UP:
+            self.study.note("timed_out", director.budget.seconds)
+
+    def _conclude(self, capacity: Capacity | None) -> dict[str, Any]:
+        """The closing stage and the export, unless the folder's export still stands."""
+        director, count = self.director, len(self.standings.finished)
+        if count < director.budget.trials < math.inf:
+            say(f"Stopped after {count} of {director.budget.trials} trials: {self.reason}")
+        if not (director.unfinished or self.standings.leader):
+            raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
+        started, seconds = time.time(), {"trials": self.study.spent}
+        if capacity and not self.interrupted():
+            self.baselines.finish(lambda: self._is_late() or capacity.is_stranded())
             self._count_baselines()
-            if self._standing_export():
-                return None
-            closing = Closing(director, self.baselines.found)
-            return closing.run(Tasks(capacity), remote=bool(machines.address))
+        if not (summary := self.publisher.standing()):
+            closing, findings = Closing(director, self.baselines.found), None
+            if capacity and not self.interrupted():
+                findings = closing.run(Tasks(capacity), remote=bool(self.machines.address))
+            if findings or not (summary := self.publisher.standing()):
+                findings = findings or closing.hurried()
+                seconds["baselines"] = self.baselines.found.seconds
+                seconds["closing"] = time.time() - started
+                summary = self.publisher.replace(findings, seconds)
+        summary = self.publisher.seal(summary)
+        if capacity and not self.interrupted():
+            self.study.note("seconds", self.study.spent + time.time() - started)
+            self.study.note("exported_at", self.study.spent)
+        return summary | {"interrupted": self.interrupted()}
 
     def _is_late(self) -> bool:
         director = self.director
-        return time.time() > director.budget.end - director.timetable.final(self._leader()) * 2
-
-    def _export(self, findings: Findings | None) -> dict[str, Any]:
-        plan, director, leader = self.plan, self.director, self._leader()
-        summary = None if findings else self._standing_export()
-        if summary is None:
-            findings = findings or Closing(director, self.baselines.found).hurried()
-            export.write_winner(
-                self.folder, plan, findings.winner.record, findings.winner.finals[0]
-            )
-            basis = {"leader": leader.name} if self.interrupted() else self._basis()
-            summary = summarise(plan, findings) | {
-                "interrupted": self.interrupted(),
-                "basis": basis,
-            }
-            summary["seconds"] = self._seconds()
-            spent = director.budget.spent
-            if self.reason == TIME_IS_UP and not self.interrupted():
-                spent = max(spent, director.budget.seconds)  # the same command has nothing left
-            if not self.interrupted():
-                self.study.note("seconds", spent)
-        trial = summary["trial"]
-        record = leader if trial in (None, leader.number) else self.study.records[trial]
-        summary["trials"] = self.standings.counts
-        summary["verdict"] = verdict(summary, record, plan.entrants[record.model])
-        export.write_leaders(self.folder, plan, self.standings.leaders.values())
-        write_json(self.folder.summary, summary)
-        write_report(self.folder, self.standings.finished)
-        return read_json(self.folder.summary) | {"interrupted": self.interrupted()}
-
-    def _seconds(self) -> dict[str, float]:
-        return {
-            "trials": self.study.spent,
-            "baselines": self.baselines.found.seconds,
-            "closing": self.director.budget.spent - self.study.spent,
-        }
-
-    def _basis(self) -> dict[str, Any]:
-        """All that the closing stage's findings follow from."""
-        plan = self.plan
-        return {
-            "leader": self._leader().name,
-            "trials": sorted(self.standings.kept),
-            "baselines": {name: one.params for name, one in self.baselines.found.best.items()},
-            "options": [plan.refit, plan.reruns, plan.blend, plan.baselines],
-        }
-
-    def _standing_export(self) -> dict[str, Any] | None:
-        """The folder's summary, if to export again would give nothing better."""
-        if not (self.folder.summary.exists() and (self.folder.path / "best.yaml").exists()):
-            return None
-        summary, basis = read_json(self.folder.summary), self._basis()
-        if self.interrupted() and not self.director.unfinished:
-            return summary if summary["basis"]["leader"] == basis["leader"] else None
-        return summary if summary["basis"] == basis else None
-
-    def _leader(self) -> Record:
-        return self.director.unfinished or self.standings.finalists[0]
+        needed = 2 * director.timetable.final(director.leader)
+        return self.interrupted() or time.time() + needed > director.budget.end
 
     def _on_finish(self, record: Record) -> None:
         self.table.add([record])

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -11,6 +13,7 @@ from trainables.errors import InputError, unknown
 from trainables.params import Choice, Domain, Params, Range, Value, explain
 
 _RANGE_KEYS = ("low", "high", "log")
+_GRID_POINTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,27 @@ class Space:
         return {name: value for name, value in self.starts[0].items() if name not in self.domains}
 
     @property
+    def varied(self) -> dict[str, Domain]:
+        """A domain of one value only sets all trials apart from the published default."""
+        return {
+            name: domain
+            for name, domain in self.domains.items()
+            if not (isinstance(domain, Choice) and len(domain.values) == 1)
+        }
+
+    @property
     def size(self) -> float:
-        """1 if nothing is left to search; further trials would only repeat the first."""
-        return math.inf if self.domains else 1
+        """Further trials would only repeat earlier ones."""
+        return math.inf if self.grid is None else len(self.grid)
+
+    @cached_property
+    def grid(self) -> list[dict[str, Value]] | None:
+        """The starts and all other points, if there are only lists to search and few points."""
+        lists = [d.values for d in self.domains.values() if isinstance(d, Choice)]
+        if len(lists) < len(self.domains) or math.prod(map(len, lists)) > _GRID_POINTS:
+            return None
+        points = (self.fixed | dict(zip(self.domains, one, strict=True)) for one in product(*lists))
+        return [*self.starts, *(point for point in points if point not in self.starts)]
 
     def largest(self) -> dict[str, Any]:
         """The point where every searched number is at its highest."""

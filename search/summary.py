@@ -13,7 +13,8 @@ DEFAULT = "default"
 def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
     winner, default, baselines = findings.winner, findings.default, findings.baselines
     record, exported = winner.record, winner.finals[0]
-    best_baseline = max(baselines, key=lambda name: baselines[name].valid[0], default=None)
+    others = (name for name in baselines if name != record.model)
+    best_baseline = max(others, key=lambda name: baselines[name].valid[0], default=None)
     rivals = {DEFAULT: default} if default and default is not winner else {}
     if best_baseline:
         rivals[best_baseline] = baselines[best_baseline]
@@ -27,10 +28,10 @@ def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
         "valid": record.result.scores,
         "test": exported.test,
         "confirmation": {
-            "seeds": [plan.recipe(record, rerun).seed for rerun in range(len(winner.valid))],
+            "seeds": [plan.recipe(record, rerun).seed for rerun in range(len(winner.finals))],
             **_scores(winner, plan.metric),
             "finalists": [_scores(one, plan.metric) for one in findings.finalists],
-            DEFAULT: default and _scores(default, plan.metric),
+            DEFAULT: default and _scores(default, plan.metric) | _as_published(plan, default),
             "best_baseline": best_baseline,
             "against": {
                 name: paired_interval(winner.finals, rival.finals, plan.metric)
@@ -49,6 +50,14 @@ def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
             "fingerprint": plan.dataset.fingerprint,
         },
     }
+
+
+def _as_published(plan: Plan, default: Contender) -> dict[str, Any]:
+    """How the user's settings moved it, and what to call its model in a command."""
+    entrant = plan.entrants[default.record.model]
+    published = entrant.kind.Params().model_dump()
+    moved = {name: v for name, v in default.record.params.items() if v != published[name]}
+    return {"moved": moved, "argument": entrant.file or entrant.name}
 
 
 def _number(one: Contender) -> int | None:

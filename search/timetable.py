@@ -13,8 +13,8 @@ from trainables.models import BLEND
 
 RERUNS = 2
 _MEMBERS = 4
-# Shares of this command's time: for confirming, for doing so when the user has named the reruns,
-# and for making a blend and exporting it.
+# Shares of the time since the last export: for confirming, for doing so when the user has named
+# the reruns, and for making a blend and exporting it.
 _SHARE, _ASKED_SHARE, _BLEND_SHARE = 0.2, 0.5, 0.3
 # Ray's workers import torch.
 _START_SECONDS = 3.0
@@ -29,12 +29,16 @@ class Design:
     finalists: list[Record]
     reruns: int
     seconds: float
+    # There was not the time for all that was wanted.
+    curtailed: bool = False
 
 
 class Timetable:
-    def __init__(self, plan: Plan, budget: Budget) -> None:
+    def __init__(self, plan: Plan, budget: Budget, exported_at: float) -> None:
         self.plan, self.budget = plan, budget
-        self.time = budget.seconds - budget.spent
+        self.time = budget.seconds - exported_at
+        # How many reruns of each trial the folder has already.
+        self.stored: dict[str, int] = {}
         self.slots = 1
         self.baselines: Sequence[Record] = ()
 
@@ -72,8 +76,8 @@ class Timetable:
         for count, reruns in sizes:
             design = self._timed(finalists[:count], default, reruns)
             if design.seconds <= seconds:
-                return design
-        return self._timed(finalists[:1], default, 0)
+                return replace(design, curtailed=(count, reruns) != sizes[0])
+        return replace(self._timed(finalists[:1], default, 0), curtailed=bool(sizes))
 
     def final(self, record: Record) -> float:
         return self.budget.final_seconds(record.result.train_seconds, record.closing_seconds)
@@ -82,7 +86,9 @@ class Timetable:
         seeds = {record.name: reruns * record.seeded for record in (*finalists, default) if record}
         rerun = {record.name: record for record in (*finalists, default) if record}.values()
         training = self._span(
-            r.result.train_seconds + r.closing_seconds for r in rerun for _ in range(seeds[r.name])
+            r.result.train_seconds + r.closing_seconds
+            for r in rerun
+            for _ in range(self.stored.get(r.name, 0), seeds[r.name])
         )
         rivals = [self.final(record) for record in self.baselines]
         if default:

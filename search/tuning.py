@@ -58,10 +58,13 @@ def tune_trials(
         except _Halt as halt:
             if halt.__cause__:
                 raise halt.__cause__ from None
+            director.halt()
         finally:
-            if bridge.controller:
-                bridge.controller._actor_manager.cleanup()  # frees the cores for what follows
-    director.halt()
+            # Frees the cores for what follows. After a signal, a Ray of our own may be dead.
+            if bridge.controller and (
+                capacity.machines.address or not director.interrupted.is_set()
+            ):
+                bridge.controller._actor_manager.cleanup()
 
 
 class _Bridge:
@@ -113,6 +116,8 @@ class _Bridge:
         self.errors[trial.trial_id] = error
 
     def look(self) -> None:
+        if self.director.interrupted.is_set():  # workers that the same signal ended are not lost
+            raise _Halt
         for trial in [trial for trial in self.trials.values() if trial.status == Trial.ERROR]:
             number, error = self._forget(trial), self.errors.pop(trial.trial_id, None)
             if number is None:

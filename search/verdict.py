@@ -1,13 +1,13 @@
 """What the figures mean, in plain words, each with what to try next."""
 
 import math
+import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from search.plan import Entrant
 from search.record import Record
 from trainables.errors import InputError
-from trainables.models import BLEND
 from trainables.params import Choice, Domain, show
 
 # A value this near the end of its range, as a share of the range, is at the edge.
@@ -17,20 +17,22 @@ _LATE = 0.05
 _TRIALS_A_PARAMETER = 2
 
 
-def verdict(summary: Mapping[str, Any], record: Record, entrant: Entrant) -> list[str]:
-    """`record` is the winning trial, or a blend's leading one."""
+def verdict(
+    summary: Mapping[str, Any], record: Record, entrant: Entrant, *, alone: bool
+) -> list[str]:
+    """`record` is the winning trial, or a blend's leading one. `alone`: no other model ran."""
     if summary["interrupted"]:
         return [
             "The search was interrupted, so this is its best trial so far, not confirmed or "
             "compared. Run the same command again to finish."
         ]
     return [
-        *_against_baselines(summary),
+        *_against_baselines(summary, alone),
         *_against_default(summary),
         *_seeds(summary["confirmation"]),
         *_still_improving(record),
         *_edges(record, entrant),
-        *_few_trials(summary["trials"], entrant),
+        *(_few_trials(summary["trials"], entrant) if alone else ()),
     ]
 
 
@@ -45,10 +47,10 @@ def _standing(summary: Mapping[str, Any], rival: str, score: float) -> tuple[int
     return (gap["low"] > 0) - (gap["high"] < 0), f"{figures}; {interval}"
 
 
-def _against_baselines(summary: Mapping[str, Any]) -> Iterator[str]:
+def _against_baselines(summary: Mapping[str, Any], alone: bool) -> Iterator[str]:
     if name := summary["confirmation"]["best_baseline"]:
         sign, figures = _standing(summary, name, summary["baselines"][name][summary["metric"]])
-        wider = "" if summary["model"] == BLEND else ", or try --model auto"
+        wider = ", or try --model auto" if alone else ""
         yield {
             1: f"The winner beats {name}, the best baseline ({figures}).",
             0: f"The winner is within noise of {name}, the best baseline ({figures}). "
@@ -65,26 +67,33 @@ def _against_default(summary: Mapping[str, Any]) -> Iterator[str]:
     if not (default := found["default"]):
         yield "The published default has no test score to compare with: it failed, or had no time."
         return
+    moved = [f"{name}={show(value)}" for name, value in default["moved"].items()]
+    name = f"the published {default['model']} default"
+    if moved:
+        name = f"the {default['model']} default with your settings"
     if "default" not in found["against"]:
-        yield "The published default is the winner: the search found nothing better."
+        yield f"The winner is {name}: the search found nothing better."
         return
     sign, figures = _standing(summary, "default", default["test"]["mean"])
-    name = f"the published {default['model']} default"
-    yield {
+    sentence = {
         1: f"The winner beats {name} ({figures}).",
         0: f"The winner is within noise of {name} ({figures}). Search for longer, or keep that.",
         -1: f"The winner loses to {name} ({figures}). The validation part may be too small or "
         "unlike the test part: see --ratios and --split.",
-    }[sign] + default["cut_short"] * (
-        f" That default was cut short at epoch {default['epochs']} and may do better in full: "
-        f"try python -m search.train --model {default['model']} on this data."
-    )
+    }[sign]
+    if default["cut_short"]:
+        flags = shlex.join(["--model", default["argument"], *(["--set", *moved] if moved else [])])
+        sentence += (
+            f" That default was cut short at epoch {default['epochs']} and may do better in full: "
+            f"try python -m search.train {flags} on this data."
+        )
+    yield sentence
 
 
 def _seeds(found: Mapping[str, Any]) -> Iterator[str]:
     if found["seeded"] and len(found["seeds"]) == 1:
         yield (
-            "The winner was not rerun, so the luck of its one seed is in these figures and not in "
+            "The winner was tested on one seed alone, whose luck is in these figures and not in "
             "their intervals. Give it more --time, or ask for --confirm-seeds."
         )
     for one in found["finalists"]:
@@ -111,9 +120,9 @@ def _edges(record: Record, entrant: Entrant) -> Iterator[str]:
     for name, value in params.effective(record.params).items():
         domain = entrant.space.domains.get(name)
         if domain and (side := _edge(domain, value)):
-            step = 1 if isinstance(value, int) else max(abs(value), 1e-9) / 10
+            end: Any = domain.nearest(value + side * 10**12)
             try:
-                params.parse({name: value + side * step})
+                params.parse({name: end + side * (1 if isinstance(end, int) else 1e-12)})
             except InputError:
                 continue  # there is nothing beyond
             found.append(f"{name}={show(value)} ({'top' if side > 0 else 'bottom'})")
@@ -137,8 +146,8 @@ def _edge(domain: Domain, value: Any) -> int:
 
 
 def _few_trials(counts: Mapping[str, int], entrant: Entrant) -> Iterator[str]:
-    trials, searched = sum(counts.values()), len(entrant.space.domains)
-    if trials < _TRIALS_A_PARAMETER * searched:
+    trials, searched = sum(counts.values()), len(entrant.space.varied)
+    if trials < min(_TRIALS_A_PARAMETER * searched, entrant.space.size):
         yield (
             f"{trials} trial{'s are' if trials > 1 else ' is'} few for {searched} "
             f"parameter{'s' * (searched > 1)}. A larger --time or --trials extends this search."

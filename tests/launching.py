@@ -37,6 +37,7 @@ class Launch:
                 stdin=subprocess.PIPE,
                 stdout=out,
                 stderr=err,
+                start_new_session=True,
             )
 
     @property

@@ -136,6 +136,7 @@ def test_equal_models_are_seldom_told_apart_even_if_seeds_differ_much():
 def words(refitted, against=(), scores=(0.2, 0.1), reason="patience", **params):
     summary = copy.deepcopy(refitted.summary)
     found = summary["confirmation"]
+    found["default"]["moved"] = {}
     found |= {"best_baseline": "ease", "against": found["against"] | {"ease": {"low": None}}}
     found["against"] |= {name: {"low": low, "high": high} for name, low, high in against}
     inside = {"embedding_dim": 64, "layers": 2, "lr": 0.02, "lr_halving": 100, "batch_size": 8192}
@@ -148,7 +149,8 @@ def words(refitted, against=(), scores=(0.2, 0.1), reason="patience", **params):
         curve=[(epoch, score, 0) for epoch, score in enumerate(scores, start=1)],
         best=Validation(epoch=1, step=1, score=0.2, scores={}, train_seconds=0),
     )
-    return " ".join(verdict(summary, record, Entrant("lightgcn", Space.build(LightGCNParams, {}))))
+    entrant = Entrant("lightgcn", Space.build(LightGCNParams, {}))
+    return " ".join(verdict(summary, record, entrant, alone=True))
 
 
 @pytest.mark.parametrize(
@@ -171,7 +173,32 @@ def test_the_verdict_follows_the_figures(refitted, change, expected):
 
 
 def test_no_edge_is_named_where_nothing_lies_beyond_or_the_value_has_no_effect(refitted):
-    assert "edge" not in words(refitted, dropout=0, temperature=0.3, loss="bpr")
+    assert "edge" not in words(refitted, dropout=0.01, own_weight=0.03, temperature=0.3, loss="bpr")
+
+
+def test_a_default_that_settings_have_moved_is_not_called_published(refitted):
+    assert "the lightgcn default with your settings" in refitted.verdict[1]
+    assert refitted.summary["confirmation"]["default"]["moved"] == QUICK
+
+
+def test_a_grid_is_tried_once_and_a_baseline_is_not_its_own_rival(no_ray):
+    result = api.search("ease", "sample", trials=20, space={"l2": [7, 70, 150, 700, 9000]})
+    assert sorted(float(row["l2"]) for row in trials(result.folder)) == [7, 70, 150, 700, 9000]
+    assert result.summary["confirmation"]["best_baseline"] == "itemknn"
+
+
+def test_more_time_confirms_what_there_was_no_time_for(no_ray, monkeypatch):
+    options = {"trials": 3, "set": QUICK, "baselines": False}
+    with monkeypatch.context() as patch:
+        patch.setattr("search.timetable._START_SECONDS", 1000)
+        assert "on one seed alone" in " ".join(
+            api.search("mf", "sample", time=500, **options).verdict
+        )
+    for time, seeds in ((500, [0]), (600, [0, 1, 2])):
+        assert (
+            api.search("mf", "sample", time=time, **options).summary["confirmation"]["seeds"]
+            == seeds
+        )
 
 
 def test_a_default_that_was_cut_short_is_called_so(refitted):

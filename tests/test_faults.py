@@ -1,6 +1,9 @@
 """What happens to long jobs: lost workers, a killed driver, Ctrl-C, a full disk."""
 
+import os
 import signal
+import subprocess
+import sys
 
 import pytest
 from ray.exceptions import OutOfMemoryError
@@ -57,6 +60,52 @@ def test_faults_change_nothing_of_the_result(tmp_path, command):
         assert (one.params, one.state) == (other.params, other.state)
         assert [point[:2] for point in one.curve] == [point[:2] for point in other.curve]
     assert summary(out)["test"] == summary(tmp_path / "calm")["test"]
+
+
+def test_sigterm_to_ray_too_still_exports(tmp_path):
+    """As from `timeout`, systemd or Slurm."""
+    launch = search(tmp_path, "--model gcn --data sample --out out --time 1h")
+    launch.wait_for_trials(3)
+    os.killpg(launch.process.pid, signal.SIGTERM)
+    launch.wait_until(lambda: launch.process.poll() is not None, seconds=30)
+    launch.finish(130).wait_until(lambda: not launch.processes(), seconds=20)
+    assert summary(tmp_path / "out")["test"]["auc"] > 0.6
+    assert {row["state"] for row in trials(tmp_path / "out")} <= {"complete", "pruned"}
+
+
+def test_progress_that_nobody_reads_stops_nothing():
+    code = "import sys; from search.cli import say; sys.stdin.read(); say('lost'); print('done')"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        process.stderr.close(), process.stdin.close()
+        assert (process.stdout.read().strip(), process.wait()) == (b"done", 0)
+
+
+def test_an_interrupt_keeps_an_export_that_is_no_worse(no_ray, monkeypatch):
+    options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
+    whole = api.search("mf", "sample", trials=3, **options)
+    monkeypatch.setattr("search.director.Director.start", interrupt_instead)
+    cut = api.search("mf", "sample", trials=9, **options)
+    assert (cut.interrupted, cut.summary["confirmation"]) == (True, whole.summary["confirmation"])
+
+
+def interrupt_instead(director, threads):
+    director.interrupted.set()
+    return 0, None
+
+
+def test_a_crash_in_the_closing_stage_starts_no_further_trials(no_ray, monkeypatch):
+    options = {"time": 1000, "set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
+
+    def reserve(_, standings):
+        return 1000 * (len(standings.finished) >= 3)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr("search.timetable.Timetable.reserve", reserve)
+        patch.setattr("search.jobs.final", lambda *_: exit())
+        api.search("mf", "sample", **options)
+    summary = api.search("mf", "sample", **options).summary
+    assert (sum(summary["trials"].values()), summary["confirmation"]["seeds"]) == (3, [0, 1, 2])
 
 
 def test_a_full_disk_loses_no_finished_trial(tmp_path, command):

@@ -198,12 +198,42 @@ def test_the_stated_command_asks_for_the_same_search(command, likes, tmp_path):
     assert "model file has changed" in command(run, f"{line.split(' ', 3)[3]} --out 'a b'")[2]
 
 
+LOOSE_MODEL = """
+from trainables.models.mf import *
+
+class MODEL(MF):
+    class Params(MFParams):
+        l2: Annotated[float, Range(1e-6, 1e-2, log=True)] = 0
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.unused, self.tied = nn.Linear(2, 2, bias=False), self.embedding
+"""
+
+
+def test_an_own_model_may_have_unused_and_tied_weights(no_ray, tmp_path):
+    (tmp_path / "loose.py").write_text(LOOSE_MODEL)
+    found = api.search("loose.py", "sample", set=SMALL, checkpoint_every=0.01, **QUICK)
+    assert found.summary["trials"]["failed"] == 0
+
+
+def test_an_output_that_is_a_link_is_written_through(result, command, tmp_path):
+    (tmp_path / "link.csv").symlink_to("real.csv")
+    assert command(recommend, f"{result.folder} --output link.csv")[0] == 0
+    assert (tmp_path / "real.csv").read_bytes().startswith(b"user,item")
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [
         ("x = 1\n1 / 0", "own.py, line 2: ZeroDivisionError"),
         ("def broken(", "SyntaxError"),
         ("MODEL = 3", "must set MODEL"),
+        (
+            "from trainables.models.mf import *\nclass MODEL(MF):\n"
+            " class Params(MFParams): hidden: tuple = (4, 2)",
+            "hidden needs a default that is a number",
+        ),
         ("from trainables.recommender import Recommender as MODEL", "must define blocks"),
     ],
 )

@@ -1,7 +1,9 @@
 """Stands in for Ray with one slot in this process, so that whole searches take a second."""
 
 import os
+import time
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from unittest import mock
 
 from search.machines import Slot
@@ -32,14 +34,15 @@ def run_trials(director, capacity, scratch, between):
     while not director.why_not_more():
         number, job = director.start(1)
         reports = train_in_slices(job, director.plan.dataset.training, "cpu")
-        while not director.is_over() and director.report(number, _next(reports)):
+        started = time.perf_counter()
+        while not director.is_over() and director.report(number, _next(reports, started)):
             pass
     director.halt()
 
 
-def _next(reports):
+def _next(reports, started):
     try:
-        return next(reports)
+        return replace(next(reports), seconds=time.perf_counter() - started)
     except Exception as error:
         return Progress(seconds=0, error=reason_for(error))
 
@@ -48,7 +51,7 @@ def _next(reports):
 def without_ray():
     stand_ins = {
         "search.cluster.running_ray": lambda address: nullcontext(),
-        "search.capacity.Capacity": OneSlot,
+        "search.searching.Capacity": OneSlot,
         "search.tuning.tune_trials": run_trials,
         "search.searching.Tasks": lambda capacity: Here("cpu"),
         "search.baselines.submit": lambda job, data: job.run(data, "cpu"),

@@ -61,7 +61,7 @@ def finalise(
         test=outcome.scores,
         samples=outcome.samples(),
         refitted=refit,
-        weights={name: weight.cpu() for name, weight in model.state_dict().items()},
+        weights={name: weight.cpu() for name, weight in model.weights_copy().items()},
         vectors=(scorer.users.cpu().numpy(), scorer.items.cpu().numpy())
         if isinstance(scorer, Dot)
         else None,

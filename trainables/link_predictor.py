@@ -80,8 +80,8 @@ class LinkPredictor(Learner):
         loss.backward()
         if self.params.l2:
             for weight in self.parameters():
-                assert weight.grad is not None
-                weight.grad.add_(weight.detach(), alpha=self.params.l2)
+                if weight.grad is not None:
+                    weight.grad.add_(weight.detach(), alpha=self.params.l2)
         return loss.detach()
 
     def _without(self, targets: Tensor) -> SparseMatrix:

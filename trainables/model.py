@@ -56,6 +56,10 @@ class Model(nn.Module, ABC):
     def scorer(self) -> Scorer:
         """The model as it stands."""
 
+    def weights_copy(self) -> dict[str, Tensor]:
+        """Tied weights get a copy each: safetensors refuses tensors that share memory."""
+        return {name: weight.clone() for name, weight in self.state_dict().items()}
+
     def deployed(self) -> Scorer:
         """The model as tested and exported: a link model then sees the validation edges too."""
         if self.task == "recommend":

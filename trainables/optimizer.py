@@ -73,14 +73,16 @@ class Adam:
     @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients, then drop them."""
-        grads = [weight.grad for weight in self.weights if weight.grad is not None]
+        rows = zip(self.weights, self.means, self.squares, self.steps, strict=True)
+        used = [(weight.grad, weight, *rest) for weight, *rest in rows if weight.grad is not None]
+        grads, weights, means, squares, steps = map(list, zip(*used, strict=True))
         adam(
-            self.weights,
+            weights,
             grads,
-            self.means,
-            self.squares,
+            means,
+            squares,
             [],
-            self.steps,
+            steps,
             fused=True,
             amsgrad=False,
             beta1=0.9,

@@ -78,7 +78,9 @@ Backend = Annotated[
 class Params(BaseModel):
     """A model narrows this with its published defaults and its ranges."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
+    )
     # Points inside the ranges that often do well, tried right after the defaults.
     starts: ClassVar[tuple[dict[str, Value], ...]] = ()
 

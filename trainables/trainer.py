@@ -138,7 +138,7 @@ class Trainer:
         self.curve.append((result.epoch, result.score, self.train_seconds + self._validating))
         if self.best is None or result.score > self.best.score:
             self.best = result
-            self.best_weights = {k: v.clone() for k, v in self.model.state_dict().items()}
+            self.best_weights = self.model.weights_copy()
         return result
 
     @cached_property
@@ -171,7 +171,7 @@ class Trainer:
         facts = [self.step, self.train_seconds, self._validating, self.curve, best]
         text = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
         parts = {
-            "weights": self.model.state_dict(),
+            "weights": self.model.weights_copy(),
             "best": self.best_weights,
             "descent": self.descent.state(),
             "facts": {"json": text},

@@ -143,7 +143,11 @@ def _figure(traces: Sequence[Any], across: str, up: str, *, log: bool = False) -
         look = {"gridcolor": "#e9ecf0", "zeroline": False, "automargin": True}
         return {"title": {"text": escape(title), "standoff": 8}} | look
 
-    scale = {"type": "log", "exponentformat": "e", "dtick": "D2"} if log else {}
+    scale: dict[str, Any] = {}
+    if log:
+        places = [x for trace in traces for x in trace["x"] if x > 0] or [1]
+        ticks = 1 if max(places) > 30 * min(places) else "D2"
+        scale = {"type": "log", "exponentformat": "e", "dtick": ticks, "minorloglabels": "complete"}
     return {
         "data": list(traces),
         "layout": {

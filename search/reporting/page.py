@@ -54,7 +54,7 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
 
 def _effective(record: Record, space: Space, conditions: Mapping[str, Any]) -> list[str]:
     idle = {name for name, (other, value) in conditions.items() if record.params[other] != value}
-    return [name for name in space.domains if name not in idle]
+    return [name for name in space.varied if name not in idle]
 
 
 def _plots(
@@ -72,11 +72,13 @@ def _plots(
         effective = [_effective(record, space, about["conditions"][model]) for record in own]
         used = {
             name: [r for r, names in zip(own, effective, strict=True) if name in names]
-            for name in space.domains
+            for name in space.varied
         }
         plots = [figures.parameter(rs, space, name, metric) for name, rs in used.items() if rs]
+        # One that has no effect in the best trial would be ranked by chance.
+        ranked = Space({name: d for name, d in space.varied.items() if name in effective[0]}, [])
         if plots:
-            models.append((model, len(own), figures.importance(own, space), plots))
+            models.append((model, len(own), figures.importance(own, ranked), plots))
     overview = {}
     if trials:
         marks = {}

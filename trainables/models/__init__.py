@@ -68,4 +68,7 @@ def _own_model(file: str, code: str) -> "type[Model]":
         raise InputError(f"{file} must set MODEL to a subclass of Recommender or LinkPredictor")
     if missing := sorted(kind.__abstractmethods__):
         raise InputError(f"in {file}, {kind.__name__} must define {' and '.join(missing)}")
+    for name, field in kind.Params.model_fields.items():
+        if not isinstance(field.default, bool | int | float | str):
+            raise InputError(f"in {file}, {name} needs a default that is a number, a bool or text")
     return kind
