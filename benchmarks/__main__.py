@@ -30,7 +30,8 @@ def gpu(bench: Bench) -> None:
 
 _USUAL = [training.steps, training.shapes, training.backends, training.scale]
 _USUAL += [reading.reading, searches.overhead, searches.gowalla, searches.quality]
-_LONG = [searches.warprec, records.movielens, records.links, records.best_on_gowalla, gpu]
+_LONG = [searches.warprec, records.movielens, records.links, gpu]
+_LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla]
 # These import Ray or Optuna, which the `gpu` suite does without.
 if find_spec("ray") and find_spec("optuna"):
     from benchmarks import driver, replay, soak
@@ -51,9 +52,12 @@ parser.add_argument("--peers", nargs="*", choices=_PEERS, default=_PEERS)
 parser.add_argument(
     "--environments", type=Path, default=ROOT / ".peers", help="where the peers are installed"
 )
+parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the searches' folders there")
 args = parser.parse_args()
 if unknown := set(args.suites) - SUITES.keys():
     parser.error(f"no such suite: {', '.join(unknown)}")
 with tempfile.TemporaryDirectory() as scratch:
+    folder = (args.keep or Path(scratch)).absolute()
+    folder.mkdir(parents=True, exist_ok=True)
     for suite in [SUITES[name] for name in args.suites] or _USUAL:
-        suite(Bench(Path(scratch), args.environments, tuple(args.peers), "cpu"))
+        suite(Bench(folder, args.environments, tuple(args.peers), "cpu"))

@@ -5,6 +5,11 @@ from statistics import mean
 from benchmarks.inputs import real
 from benchmarks.race import Bench
 from benchmarks.searches import Run, closing_share, command, search
+from search.best import Best
+from trainables.data.load import load
+from trainables.data.source import Source
+from trainables.model import timed
+from trainables.trainer import Trainer
 
 
 def _show(name: str, run: Run) -> None:
@@ -33,9 +38,20 @@ def links(bench: Bench) -> None:
         print(f"{data}: mean test AUC {mean(scores):.4f}", flush=True)
 
 
-def best_on_gowalla(bench: Bench) -> None:
-    """auto, its LightGCN trained again, and ngcf. Takes an hour."""
+def auto_on_gowalla(bench: Bench) -> None:
+    """auto for half an hour, and its best LightGCN trained again."""
     run, out = search(bench, "auto", real("gowalla"), "--time", "30m")
     _show("auto", run)
     _show("its lightgcn", command("search.train", out / "best-lightgcn.yaml", "--json"))
-    _show("ngcf", search(bench, "ngcf", real("gowalla"), "--time", "10m")[0])
+
+
+def ngcf_on_gowalla(bench: Bench) -> None:
+    """ngcf for eight minutes, then top-20 lists for all users from its export."""
+    run, out = search(bench, "ngcf", real("gowalla"), "--time", "8m")
+    _show("ngcf", run)
+    lists = ("search.recommend", out, "--k", 20, "--output", bench.scratch / "top.csv")
+    everyone, one = (command(*lists, *users).seconds for users in ((), ("--users", 0)))
+    data = load(Source(location=str(real("gowalla"))), "recommend").training
+    trainer = Trainer(Best.read(out / "best.yaml").recipe(out), data)
+    validation = min(timed(trainer.validate) for _ in range(2))
+    print(f"lists: {everyone:.1f} s, of which start-up {one:.1f}; a validation {validation:.1f} s")

@@ -44,7 +44,7 @@ def command(*arguments: object, python: str = sys.executable) -> Run:
         out.seek(0), log.seek(0)
         if code:
             raise SystemExit(f"{' '.join(line)} failed:\n{log.read()[-3000:]}")
-        last = out.read().splitlines()[-1]
+        last = out.read().strip().rpartition("\n")[2]
     return Run(json.loads(last) if last.startswith("{") else {}, seconds, memory)
 
 
@@ -57,7 +57,7 @@ def _memory(pid: int) -> int:
 
 
 def search(bench: Bench, model: str, data: object, *flags: object) -> tuple[Run, Path]:
-    out = Path(tempfile.mkdtemp(dir=bench.scratch))
+    out = Path(tempfile.mkdtemp(prefix=f"{model}-{Path(str(data)).name}-", dir=bench.scratch))
     return command(
         "search.run", "--model", model, "--data", data, "--out", out, "--json", *flags
     ), out
@@ -111,7 +111,6 @@ def quality(bench: Bench) -> None:
     for model, data, seconds in (
         ("ngcf", split, 120),
         ("lightgcn", split, 60),
-        ("gcn", "citeseer", 60),
     ):
         scores = _over_seeds(bench, model, data, seconds)
         print(

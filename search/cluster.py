@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import secrets
+import socket
 import sys
 import warnings
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from trainables.errors import InputError, SearchError
 
 # The address of a Ray that the caller's program has started or joined.
 RUNNING = "running"
+_KNOCK_SECONDS = 10.0
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints a banner whatever the verbosity
@@ -71,12 +73,12 @@ def running_ray(address: str | None) -> Iterator[str]:
             stack.callback(ray.shutdown)
             try:
                 ray.init(
-                    address or "local",
+                    _answering(address) if address else "local",
                     logging_level=logging.CRITICAL,
                     log_to_driver=False,
                     **options,
                 )
-            except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            except (OSError, ValueError, ray.exceptions.RayError) as error:
                 what = f"reach Ray at {address}" if address else "start Ray"
                 raise SearchError(f"cannot {what}: {error}") from None
         if not address:
@@ -84,8 +86,21 @@ def running_ray(address: str | None) -> Iterator[str]:
         yield scratch
 
 
+def _answering(address: str) -> str:
+    """Ray itself would knock at a dead address for minutes, deaf to Ctrl-C."""
+    from ray._private.services import canonicalize_bootstrap_address
+
+    if not (found := canonicalize_bootstrap_address(address)):
+        raise ConnectionError("no cluster is running here")
+    host, _, port = found.rpartition(":")
+    socket.create_connection((host.strip("[]"), int(port)), _KNOCK_SECONDS).close()
+    return found
+
+
 def _joining() -> dict[str, Any]:
-    return {"runtime_env": {"py_modules": [sys.modules["search"], sys.modules["trainables"]]}}
+    # By path: in a submitted job, Ray copies these settings, and modules cannot be copied.
+    packages = [sys.modules[name].__path__[0] for name in ("search", "trainables")]
+    return {"runtime_env": {"py_modules": packages}}
 
 
 def _constant(name: str, value: object) -> Any:

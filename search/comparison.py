@@ -1,6 +1,6 @@
 """How far apart two models are on the test part, and how sure that is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -16,6 +16,17 @@ def over_seeds(values: Sequence[float]) -> dict[str, Any]:
     """The spread is the sample standard deviation, which one value does not have."""
     spread = stdev(values) if len(values) > 1 else None
     return {"mean": fmean(values), "spread": spread, "values": list(values)}
+
+
+def compare(ours: Sequence[Final], theirs: Sequence[Final], metric: str) -> dict[str, Any]:
+    """Two seeds that differ make the interval vast, so what each seed alone shows is told too."""
+    signs = {sign(paired_interval([one], [other], metric)) for one in ours for other in theirs}
+    return paired_interval(ours, theirs, metric) | {"each_seed": signs.pop() * (not signs)}
+
+
+def sign(interval: Mapping[str, Any]) -> int:
+    """1 if it lies above 0, -1 if below, else 0."""
+    return 0 if interval["low"] is None else (interval["low"] > 0) - (interval["high"] < 0)
 
 
 def paired_interval(ours: Sequence[Final], theirs: Sequence[Final], metric: str) -> dict[str, Any]:

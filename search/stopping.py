@@ -11,7 +11,8 @@ from trainables.trainer import Curve
 
 # No trial is judged before this many validations, nor before this share of the leader's cost.
 _VALIDATIONS, _GRACE = 4, 0.5
-# A trial is credited with repeating, this many times, its gain in the latter half of its run.
+# A trial is credited with repeating, this many times, its gain in the latter half of its run;
+# or as often as its run could double within half of the budget.
 _OPTIMISM = 4
 # It has converged when that gain is below this share of all that it gained, and not before so many
 # validations: a slow starter's first scores are level too.
@@ -47,7 +48,8 @@ class Yardstick:
         costs = [point[2] for point in curve] if math.isfinite(self.budget) else range(1, count + 1)
         best, cost = bests[-1], costs[-1]
         gain = best - bests[max(0, bisect_right(costs, cost / 2) - 1)]
-        if best + _OPTIMISM * gain < self.score:
+        doublings = min(_OPTIMISM, math.log2(max(1, self.budget / 2 / cost)))
+        if best + doublings * gain < self.score:
             return "behind" if cost >= _GRACE * self.cost else None
         settled = count >= _SETTLED_VALIDATIONS and gain < _SETTLED * (best - bests[0])
         too_slow = cost > _LONG * self.budget and gain < _WORTHWHILE * min(best, 1 - best)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from search.comparison import over_seeds, paired_interval
+from search.comparison import over_seeds, compare
 from search.confirm import Contender, Findings
 from search.plan import Plan
 from search.record import NO_TRIAL
@@ -34,7 +34,7 @@ def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
             DEFAULT: default and _scores(default, plan.metric) | _as_published(plan, default),
             "best_baseline": best_baseline,
             "against": {
-                name: paired_interval(winner.finals, rival.finals, plan.metric)
+                name: compare(winner.finals, rival.finals, plan.metric)
                 for name, rival in rivals.items()
             },
         },

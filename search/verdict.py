@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from search.comparison import sign
 from search.plan import Entrant
 from search.record import Record
 from trainables.errors import InputError
@@ -43,13 +44,15 @@ def _standing(summary: Mapping[str, Any], rival: str, score: float) -> tuple[int
     figures = f"test {summary['metric']} {found['test']['mean']:.4f} against {score:.4f}"
     if gap["low"] is None:
         return 0, f"{figures}; the test part is too small for an interval"
-    interval = f"95% interval of the difference {gap['low']:+.4f} to {gap['high']:+.4f}"
-    return (gap["low"] > 0) - (gap["high"] < 0), f"{figures}; {interval}"
+    interval = f"95% interval of the difference is {gap['low']:+.4f} to {gap['high']:+.4f}"
+    if not sign(gap) and gap["each_seed"]:
+        return gap["each_seed"], f"{figures}; so on each seed, but over so few the {interval}"
+    return sign(gap), f"{figures}; {interval}"
 
 
 def _against_baselines(summary: Mapping[str, Any], alone: bool) -> Iterator[str]:
     if name := summary["confirmation"]["best_baseline"]:
-        sign, figures = _standing(summary, name, summary["baselines"][name][summary["metric"]])
+        side, figures = _standing(summary, name, summary["baselines"][name][summary["metric"]])
         wider = ", or try --model auto" if alone else ""
         yield {
             1: f"The winner beats {name}, the best baseline ({figures}).",
@@ -57,7 +60,7 @@ def _against_baselines(summary: Mapping[str, Any], alone: bool) -> Iterator[str]
             f"The simpler model may serve as well: export it with --model {name}{wider}.",
             -1: f"The winner loses to the baseline {name} ({figures}). "
             f"Export that with --model {name}{wider}.",
-        }[sign]
+        }[side]
     for name, why in summary["skipped"].items():
         yield f"The baseline {name} was skipped: {why}."
 
@@ -74,13 +77,13 @@ def _against_default(summary: Mapping[str, Any]) -> Iterator[str]:
     if "default" not in found["against"]:
         yield f"The winner is {name}: the search found nothing better."
         return
-    sign, figures = _standing(summary, "default", default["test"]["mean"])
+    side, figures = _standing(summary, "default", default["test"]["mean"])
     sentence = {
         1: f"The winner beats {name} ({figures}).",
         0: f"The winner is within noise of {name} ({figures}). Search for longer, or keep that.",
         -1: f"The winner loses to {name} ({figures}). The validation part may be too small or "
         "unlike the test part: see --ratios and --split.",
-    }[sign]
+    }[side]
     if default["cut_short"]:
         flags = shlex.join(["--model", default["argument"], *(["--set", *moved] if moved else [])])
         sentence += (

@@ -12,7 +12,7 @@ from scipy import stats
 
 from search import api, train
 from search.baselines import tune_baselines
-from search.comparison import paired_interval
+from search.comparison import compare, paired_interval, sign
 from search.confirm import Contender, _best_on_average
 from search.plan import Entrant
 from search.record import Record
@@ -120,6 +120,14 @@ def test_with_one_seed_the_interval_is_the_paired_t_tests():
     assert paired_interval([final(one)], [final(one)], "m")["high"] == 0
 
 
+def test_a_gap_that_every_seed_shows_is_not_put_down_to_noise():
+    users = np.random.default_rng(0).random((3, 500)) / 5
+    ours = [final(users[0]), final(users[1] + 0.2)]
+    found = compare(ours, [final(users[2] + 0.7)], "m")
+    assert (sign(found), found["each_seed"]) == (0, -1)
+    assert compare(ours, [final(users[2] + 0.1)], "m")["each_seed"] == 0
+
+
 def test_equal_models_are_seldom_told_apart_even_if_seeds_differ_much():
     rng, told = np.random.default_rng(0), []
     for _ in range(400):
@@ -138,7 +146,10 @@ def words(refitted, against=(), scores=(0.2, 0.1), reason="patience", **params):
     found = summary["confirmation"]
     found["default"]["moved"] = {}
     found |= {"best_baseline": "ease", "against": found["against"] | {"ease": {"low": None}}}
-    found["against"] |= {name: {"low": low, "high": high} for name, low, high in against}
+    found["against"] |= {
+        name: {"low": low, "high": high, "each_seed": sum(each)}
+        for name, low, high, *each in against
+    }
     inside = {"embedding_dim": 64, "layers": 2, "lr": 0.02, "lr_halving": 100, "batch_size": 8192}
     record = Record(
         number=3,
@@ -159,6 +170,7 @@ def words(refitted, against=(), scores=(0.2, 0.1), reason="patience", **params):
         ({"against": [("ease", 0.01, 0.02)]}, "The winner beats ease"),
         ({"against": [("ease", -0.01, 0.02)]}, "within noise of ease"),
         ({"against": [("ease", -0.02, -0.01)]}, "loses to the baseline ease"),
+        ({"against": [("ease", -0.9, 0.1, -1)]}, "loses to the baseline ease"),
         ({"against": [("default", -0.01, 0.02)]}, "within noise of the published lightgcn default"),
         ({"against": [("default", -0.02, -0.01)]}, "loses to the published"),
         ({"lr": 0.099, "layers": 1}, "edge of the space in lr=0.099 (top), layers=1 (bottom)"),

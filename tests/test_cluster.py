@@ -1,6 +1,7 @@
 """A real head and real workers, on loopback."""
 
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -64,7 +65,9 @@ def test_workers_that_see_no_file_come_and_go(start_node, tmp_path):
     before = trials(out)
 
     total = len(before) + 3
-    search(home, f"{line} {total} --address {address}", **JOINING).finish()
+    # What `ray job submit` tells its command.
+    as_job = {"RAY_JOB_CONFIG_JSON_ENV_VAR": '{"runtime_env": {"env_vars": {"A": "b"}}}'}
+    search(home, f"{line} {total} --address {address}", **JOINING, **as_job).finish()
     records, result = read_journal(out / "journal.log"), summary(out)
     assert [record.number for record in records] == list(range(total))
     assert all(row in trials(out) for row in before)
@@ -89,6 +92,14 @@ def test_an_impossible_request_ends_unless_the_cluster_can_grow(start_node, tmp_
     assert waiting.process.poll() is None
     waiting.process.send_signal(signal.SIGINT)
     waiting.finish(130)
+
+
+def test_an_address_where_nothing_listens_is_an_error_at_once(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        launch = search(tmp_path, f"--model mf --data sample --address {address}", **JOINING)
+        assert f"cannot reach Ray at {address}" in launch.finish(1).err.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

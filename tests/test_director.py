@@ -83,6 +83,7 @@ def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
     assert mark.why_stop(curve_of([0.2] * 40)) == "behind"
     assert mark.why_stop(curve_of([0.2] * 5)) is None
     assert mark.why_stop(curve_of([0.1] * 30 + [0.25] * 10)) is None
+    assert replace(mark, budget=100).why_stop(curve_of([0.1] * 30 + [0.25] * 10)) == "behind"
     # At ten times the cost, it has had its chance sooner.
     assert mark.why_stop(curve_of([0.2] * 5, pace=10)) == "behind"
     assert replace(mark, budget=math.inf).why_stop(curve_of([0.2] * 5, pace=10)) is None
