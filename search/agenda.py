@@ -75,10 +75,7 @@ class Agenda:
         leader = self.standings.leader
         if len(self.spaces) == 1 or len(self.spaces[model].starts) == 1:
             return True
-        return leader is not None and leader.model == model and self._all_met()
-
-    def _all_met(self) -> bool:
-        return all(self._seconds[model] for model in self.spaces)
+        return leader is not None and leader.model == model
 
     def _next_model(self, running: Collection[Record]) -> str:
         models = self.open_models()

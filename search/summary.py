@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from search.comparison import over_seeds, compare
+from search.comparison import compare, over_seeds
 from search.confirm import Contender, Findings
 from search.plan import Plan
 from search.record import NO_TRIAL
