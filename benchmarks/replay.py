@@ -113,7 +113,7 @@ def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
             row = replay.nearest(record.params)
         else:
             row = next(row for row in replay.rows if row["params"] == record.params)
-        record.params, mark = row["params"], Yardstick.of(standings.leader, replay.budget)
+        record.params, mark = row["params"], Yardstick.of(record, standings.leader, replay.budget)
         for point, step in zip(row["curve"], _steps(row["curve"]), strict=True):
             yield step
             record.curve.append(tuple(point))

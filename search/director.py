@@ -212,9 +212,7 @@ class Director:
         if record.origin == "default" and self.budget.timed:
             return None  # it has its allowance
         leader = self.standings.leaders.get(record.model, self.standings.leader)
-        # The default runs as published, and with `patience=0` the user has asked for all epochs.
-        patient = record.origin == "default" or record.params.get("patience") == 0
-        return Yardstick.of(leader, self.budget.seconds, patient=patient)
+        return Yardstick.of(record, leader, self.budget.seconds)
 
     def _end(self, record: Record, reason: str) -> None:
         record.reason = reason

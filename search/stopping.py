@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
 
@@ -20,6 +20,8 @@ _SETTLED, _SETTLED_VALIDATIONS = 0.003, 12
 # Once it has run for this share of the budget, the gain must be this share of its score, or of what
 # its score lacks of 1.
 _LONG, _WORTHWHILE = 0.125, 0.01
+# A start is known to do well somewhere, so it may lie level for this share of the budget.
+_SHELTER = 0.08
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,18 +33,24 @@ class Yardstick:
     budget: float = math.inf
     # Such a trial is never taken to have converged.
     patient: bool = False
+    # Seconds in which the trial is not judged at all.
+    shelter: float = 0.0
 
     @classmethod
-    def of(cls, leader: Record | None, budget: float, *, patient: bool = False) -> Self:
+    def of(cls, record: Record, leader: Record | None, budget: float) -> Self:
+        # The default runs as published, and with `patience=0` the user has asked for all epochs.
+        patient = record.origin == "default" or record.params.get("patience") == 0
+        shelter = _SHELTER * budget if record.origin == "start" and math.isfinite(budget) else 0
+        own = cls(budget=budget, patient=patient, shelter=shelter)
         if leader is None:
-            return cls(budget=budget, patient=patient)
+            return own
         scores = [score for _, score, _ in leader.curve]
         at = scores.index(max(scores))
         cost = leader.curve[at][2] if math.isfinite(budget) else at + 1
-        return cls(score=scores[at], cost=cost, budget=budget, patient=patient)
+        return replace(own, score=scores[at], cost=cost)
 
     def why_stop(self, curve: Curve) -> str | None:
-        if (count := len(curve)) < _VALIDATIONS:
+        if (count := len(curve)) < _VALIDATIONS or curve[-1][2] < self.shelter:
             return None
         bests = list(accumulate((score for _, score, _ in curve), max))
         costs = [point[2] for point in curve] if math.isfinite(self.budget) else range(1, count + 1)

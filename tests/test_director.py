@@ -89,6 +89,14 @@ def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
     assert replace(mark, budget=math.inf).why_stop(curve_of([0.2] * 5, pace=10)) is None
 
 
+def test_a_start_may_lie_level_for_a_while(open_search):
+    director = open_search(seconds=1000)
+    run(director, [0.4], "epochs")
+    start = run(director, [0.1] * 79)
+    assert (start.origin, start.state) == ("start", "running")
+    assert not director.report(start.number, progress([0.1] * 80))
+
+
 def test_a_leading_trial_stops_once_it_has_converged():
     mark, level = Yardstick(score=0.3, budget=1000), curve_of([0.1, 0.2] + [0.4] * 30)
     assert mark.why_stop(level) == "converged"
