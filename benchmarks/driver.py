@@ -105,9 +105,9 @@ def _sleeping(bench: Bench) -> None:
     (opened, cpu_before), (closed, cpu_after) = window
     busy = sum(max(0, min(end, closed) - max(start, opened)) for start, end in spans)
     ended = sum(opened < end <= closed for _, end in spans)
-    busy /= SLOTS * (closed - opened)
+    usual, busy = busy / ended, busy / SLOTS / (closed - opened)
     print(
-        f"{SLOTS} slots, trials of {SLEEP_SECONDS:g} s: {busy:.1%} busy "
+        f"{SLOTS} slots, trials of {usual:.1f} s: {busy:.1%} busy "
         f"over {ended} trials; driver CPU {1e3 * (cpu_after - cpu_before) / ended:.0f} ms a trial, "
         "its reports included",
         flush=True,

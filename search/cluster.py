@@ -67,6 +67,8 @@ def running_ray(address: str | None) -> Iterator[str]:
         if address != RUNNING:
             stack.enter_context(mock.patch("ray._private.utils.set_sigterm_handler"))  # ours stays
             stack.enter_context(_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
+            # Ray would print its own notices, such as of a lost node, among the results.
+            stack.enter_context(mock.patch("ray._private.worker.listen_error_messages"))
             # Under `uv run`, Ray would upload the working folder.
             stack.enter_context(_constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
             options = _joining() if address else stack.enter_context(embedding(scratch))

@@ -97,6 +97,7 @@ class _Search:
         capacity = Capacity(self.machines, memory, most)
         capacity.await_room(self.interrupted if self.reason else director.is_over)
         director.timetable.slots = capacity.count()
+        director.timetable.on_gpus = bool(capacity.slot.gpus)
         return capacity
 
     def _run_trials(self, capacity: Capacity, scratch: str) -> None:

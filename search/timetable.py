@@ -18,6 +18,8 @@ _MEMBERS = 4
 _SHARE, _ASKED_SHARE, _BLEND_SHARE = 0.2, 0.5, 0.3
 # Ray's workers import torch.
 _START_SECONDS = 3.0
+# A task on a GPU gets a process of its own, which starts CUDA as well.
+_GPU_START_SECONDS = 5.0
 # Stopping the trials.
 _SLACK_SECONDS = 0.7
 
@@ -39,7 +41,7 @@ class Timetable:
         self.time = budget.seconds - exported_at
         # How many reruns of each trial the folder has already.
         self.stored: dict[str, int] = {}
-        self.slots = 1
+        self.slots, self.on_gpus = 1, False
         self.baselines: Sequence[Record] = ()
 
     def reserve(self, standings: Standings) -> float:
@@ -106,7 +108,7 @@ class Timetable:
         """How long these take side by side, the longest first."""
         ends = [0.0] * max(1, self.slots)
         for seconds in sorted(jobs, reverse=True):
-            heapq.heapreplace(ends, ends[0] + seconds)
+            heapq.heapreplace(ends, ends[0] + seconds + _GPU_START_SECONDS * self.on_gpus)
         return max(ends)
 
 

@@ -62,6 +62,7 @@ def test_workers_that_see_no_file_come_and_go(start_node, tmp_path):
     launch.process.send_signal(signal.SIGTERM)
     assert launch.finish(130).processes() == []
     assert "SIGTERM" not in launch.err
+    assert launch.out.startswith("Best on ")
     before = trials(out)
 
     total = len(before) + 3

@@ -1,0 +1,61 @@
+format_version: 1
+model: lightgcn
+model_digest: null
+params:
+  embedding_dim: 128
+  l2: 1.0e-05
+  dropout: 0.0
+  lr: 0.05
+  lr_halving: 400
+  averaging: true
+  epochs: 1000
+  patience: 100
+  layers: 3
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 32768
+  sampling: pairs
+  loss: softmax
+  negatives: 2048
+  temperature: 0.1
+  norm_power: 0.4
+  receiver_power: 0.6
+  sender_power: 0.3
+  own_weight: 0.2
+metric: recall@20
+valid:
+  recall@20: 0.20715888131607446
+  ndcg@20: 0.1238432040932593
+  precision@20: 0.029378649750031505
+  hit@20: 0.41902281225055665
+  map@20: 0.07015073638974295
+  mrr@20: 0.1474149641283106
+  coverage@20: 0.5509138381201044
+trial: 2
+best_epoch: 9
+best_step: 207
+validate_every: 3
+refit: true
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: data/gowalla
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 0
+synthetic: false
+fingerprint: f4e8c89b8f6d0617
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

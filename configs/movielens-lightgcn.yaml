@@ -1,0 +1,61 @@
+format_version: 1
+model: lightgcn
+model_digest: null
+params:
+  embedding_dim: 128
+  l2: 0.001
+  dropout: 0.2
+  lr: 0.035
+  lr_halving: 0
+  averaging: true
+  epochs: 1000
+  patience: 100
+  layers: 2
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 16384
+  sampling: users
+  loss: bpr
+  negatives: 512
+  temperature: 0.1
+  norm_power: 0.4
+  receiver_power: 0.5
+  sender_power: 0.5
+  own_weight: 1.0
+metric: recall@20
+valid:
+  recall@20: 0.27168322917303556
+  ndcg@20: 0.19245376662301214
+  precision@20: 0.07947558770343581
+  hit@20: 0.7233273056057866
+  map@20: 0.09443745387743255
+  mrr@20: 0.2889471763758654
+  coverage@20: 0.14730359520639147
+trial: 2
+best_epoch: 414
+best_step: 1242
+validate_every: 6
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: data/movielens-small-split
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 0
+synthetic: false
+fingerprint: b42bfdde954ad7b6
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0
