@@ -7,29 +7,29 @@ import time
 from benchmarks.race import Bench
 from tests.launching import search, summary, trials
 
-KILLS, TRIALS = 20, 40
+KILLS, TRIALS = 20, 80
 
 
 def soak(bench: Bench) -> None:
     """`kill -9` at 20 random moments, from start-up to the export. Exits 1 on any difference."""
     from search.cluster import local_resources
 
-    line = f"--model gcn --data sample --trials {TRIALS} --checkpoint-every 0.2s"
+    line = f"--model gcn --data sample --trials {TRIALS} --checkpoint-every 0.2s --confirm-seeds 12"
     line += f" --cpus-per-trial {local_resources()['CPU']} --set embedding_dim=64 epochs=100"
-    calm = search(bench.scratch, f"{line} --out calm")
-    calm.wait_for_trials(1)
-    starting = time.monotonic() - calm.started
-    calm.finish()
-    working = time.monotonic() - calm.started - starting
+    search(bench.scratch, f"{line} --out calm").finish()
 
+    # Each kill falls a random while after the command has said something: that it has its data and
+    # is starting Ray, that some trial has ended, or that the closing stage has begun.
     rng, out, kills, lines = random.Random(0), bench.scratch / "shaken", 0, 0
+    cues = [("split:", 3.0)] * 3 + [("\ntrial ", 0.5)] * (KILLS - 5)
+    rng.shuffle(cues)
     finished: list[dict[str, str]] = []
-    while kills < KILLS:
+    for cue, seconds in [*cues, ("Confirming", 2.5), ("Testing", 0.2)]:
         launch = search(bench.scratch, f"{line} --out shaken")
-        # Most kills fall among the trials or after them, and some while Ray starts.
-        time.sleep(rng.uniform(0.75, 1) * starting + rng.uniform(0, 3 * working / KILLS))
-        if launch.process.poll() is not None:
-            break
+        launch.wait_until(
+            lambda one=launch, cue=cue: cue in one.err or one.process.poll() is not None
+        )
+        time.sleep(rng.uniform(0, seconds))
         launch.process.kill()
         launch.finish(-signal.SIGKILL).wait_until(lambda one=launch: not one.processes(), 20)
         kills, lines = kills + 1, lines + launch.err.count("\ntrial ")
@@ -49,5 +49,5 @@ def soak(bench: Bench) -> None:
     print(
         f"{kills} kills, {len(trials(out))} trials, {lines} reported; same as undisturbed: {same}"
     )
-    if not same or kills < KILLS or lines > TRIALS or last.processes():
+    if not same or lines > TRIALS or last.processes():
         raise SystemExit(1)

@@ -8,7 +8,7 @@ import socket
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
@@ -60,7 +60,7 @@ def running_ray(address: str | None) -> Iterator[str]:
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(mock.patch.dict(os.environ, _QUIET))
-        scratch, mark = stack.enter_context(janitor())
+        scratch, marking = stack.enter_context(janitor())
         log = logging.getLogger("ray")
         stack.callback(log.setLevel, log.level)
         log.setLevel(logging.CRITICAL)
@@ -74,17 +74,16 @@ def running_ray(address: str | None) -> Iterator[str]:
             options = _joining() if address else stack.enter_context(embedding(scratch))
             stack.callback(ray.shutdown)
             try:
-                ray.init(
-                    _answering(address) if address else "local",
-                    logging_level=logging.CRITICAL,
-                    log_to_driver=False,
-                    **options,
-                )
+                with nullcontext() if address else marking():
+                    ray.init(
+                        _answering(address) if address else "local",
+                        logging_level=logging.CRITICAL,
+                        log_to_driver=False,
+                        **options,
+                    )
             except (OSError, ValueError, ray.exceptions.RayError) as error:
                 what = f"reach Ray at {address}" if address else "start Ray"
                 raise SearchError(f"cannot {what}: {error}") from None
-        if not address:
-            mark()
         yield scratch
 
 

@@ -9,14 +9,16 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 import psutil
 
+_TAG = "GRAPHTUNE_SCRATCH"
+
 
 @contextmanager
-def janitor() -> Iterator[tuple[str, Callable[[], None]]]:
-    """Yields a scratch folder, and a call that marks all processes started since for ending."""
+def janitor() -> Iterator[tuple[str, Callable[[], AbstractContextManager[None]]]]:
+    """Yields a scratch folder, and a context in which all processes started are marked to end."""
     # Ray's sockets lie in this folder and their paths must be short, which $TMPDIR's may not be.
     parent = os.environ.get("RAY_TMPDIR") or ("/tmp" if os.name == "posix" else None)
     scratch = tempfile.mkdtemp(prefix="gt", dir=parent)
@@ -26,13 +28,20 @@ def janitor() -> Iterator[tuple[str, Callable[[], None]]]:
         text=True,
         start_new_session=True,  # out of reach of Ctrl-C
     ) as helper:
-        strangers = set(psutil.Process().children(recursive=True))
 
-        def mark() -> None:
-            for process in set(psutil.Process().children(recursive=True)) - strangers:
-                print(process.pid, file=helper.stdin, flush=True)
+        @contextmanager
+        def marking() -> Iterator[None]:
+            # The tag marks a process from its birth, until it writes its title over it.
+            strangers = set(psutil.Process().children(recursive=True))
+            os.environ[_TAG] = scratch
+            try:
+                yield
+            finally:
+                del os.environ[_TAG]
+                for process in set(psutil.Process().children(recursive=True)) - strangers:
+                    print(process.pid, file=helper.stdin, flush=True)
 
-        yield scratch, mark
+        yield scratch, marking
 
 
 def _clear_up(scratch: str) -> None:
@@ -41,13 +50,18 @@ def _clear_up(scratch: str) -> None:
     for line in sys.stdin:
         with suppress(psutil.NoSuchProcess):
             marked.append(psutil.Process(int(line)))  # knows the process from a reuse of its id
-    # A worker that is still starting was never marked, and would wait for a Ray that is gone.
-    flag = f"--temp-dir={scratch}"
-    marked += [p for p in psutil.process_iter(["cmdline"]) if flag in (p.info["cmdline"] or ())]
-    for process in marked:
-        with suppress(psutil.NoSuchProcess):
-            process.kill()
+    # Again and again, since one may start another just before it is ended.
+    while marked := marked + _tagged(scratch):
+        for process in marked:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        marked = []
     shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _tagged(scratch: str) -> list[psutil.Process]:
+    found = psutil.process_iter(["environ"])
+    return [process for process in found if (process.info["environ"] or {}).get(_TAG) == scratch]
 
 
 if __name__ == "__main__":

@@ -19,14 +19,14 @@ from search.janitor import janitor
 
 SMALL = {"object_store_memory": 200 * 2**20}
 
-with janitor() as (scratch, mark), embedding(scratch) as options:
+with janitor() as (scratch, marking), embedding(scratch) as options:
     if sys.argv[1] == "head":
         # A dead node is noticed in two seconds, not twenty.
         checks = {"initial_delay_ms": 0, "period_ms": 500, "failure_threshold": 4}
         options["_system_config"] = {f"health_check_{k}": value for k, value in checks.items()}
         options |= {"num_cpus": int(sys.argv[2]), "num_gpus": 0}
-        ray.init("local", logging_level=logging.CRITICAL, **options, **SMALL)
-        mark()
+        with marking():
+            ray.init("local", logging_level=logging.CRITICAL, **options, **SMALL)
         print(ray.get_runtime_context().gcs_address, flush=True)
         for line in sys.stdin:  # the node types that an autoscaler would report
             status = {"autoscaler_report": {"active_nodes": dict.fromkeys(line.split(), 1)}}
@@ -38,7 +38,7 @@ with janitor() as (scratch, mark), embedding(scratch) as options:
         params = RayParams(
             gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, num_gpus=1, **SMALL
         )
-        node = Node(params, head=False)
-        mark()
+        with marking():
+            node = Node(params, head=False)
         print(node.node_id, flush=True)
         sys.stdin.read()

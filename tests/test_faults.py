@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 from ray.exceptions import OutOfMemoryError
 
@@ -71,6 +73,19 @@ def test_sigterm_to_ray_too_still_exports(tmp_path):
     launch.finish(130).wait_until(lambda: not launch.processes(), seconds=20)
     assert summary(tmp_path / "out")["test"]["auc"] > 0.6
     assert {row["state"] for row in trials(tmp_path / "out")} <= {"complete", "pruned"}
+
+
+@pytest.mark.parametrize("born", ["gcs_server", "agent.py"])
+def test_a_kill_while_ray_starts_leaves_no_process(tmp_path, born):
+    launch = search(tmp_path, "--model gcn --data sample")
+
+    def is_born():
+        with suppress(psutil.Error):
+            return any(born in " ".join(p.cmdline()) for p in launch.process.children(True))
+
+    launch.wait_until(is_born)
+    launch.process.kill()
+    launch.finish(-signal.SIGKILL).wait_until(lambda: not launch.processes(), seconds=20)
 
 
 def test_progress_that_nobody_reads_stops_nothing():
