@@ -85,11 +85,13 @@ def importance(trials: Sequence[Record], space: Space) -> Figure | None:
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
         shares = optuna.importance.get_param_importances(study, evaluator=evaluator)
+    # Optuna sums in the order of a set, so its last digits and its ties differ from run to run.
+    rising = sorted((round(float(share), 4), name) for name, share in shares.items())
     bars = {
         "type": "bar",
         "orientation": "h",
-        "x": list(map(float, shares.values()))[::-1],
-        "y": list(map(escape, shares))[::-1],
+        "x": [share for share, _ in rising],
+        "y": [escape(name) for _, name in rising],
         "marker": {"color": _BLUE},
         "hovertemplate": "%{y}: %{x:.0%}<extra></extra>",
     }
