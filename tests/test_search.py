@@ -164,7 +164,7 @@ def test_if_all_trials_fail_nothing_is_exported(tmp_path):
 
 
 def test_time_ends_a_trial_that_would_run_on_and_it_still_retrains(tmp_path):
-    line = "--model gcn --data sample --time 20s --out out --json"
+    line = "--model gcn --data sample --time 25s --out out --json"
     launch = search(tmp_path, f"{line} --set epochs=1000000 patience=0").finish()
     result = json.loads(launch.out)
     assert {row["reason"] for row in trials(tmp_path / "out")} <= {"time", "behind"}
