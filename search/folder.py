@@ -57,12 +57,13 @@ class Folder:
         return self.path / "state" / f"{name}.checkpoint.safetensors"
 
     def keep_weights(self, names: Collection[str]) -> None:
-        for file in self.path.glob("state/*.[0-9]*.safetensors"):
-            if file.name.split(".")[0] not in names:
-                file.unlink()
+        self._keep("[0-9]*", names)
 
     def keep_checkpoints(self, names: Collection[str]) -> None:
-        for file in self.path.glob("state/*.checkpoint.safetensors"):
+        self._keep("checkpoint", names)
+
+    def _keep(self, kind: str, names: Collection[str]) -> None:
+        for file in self.path.glob(f"state/*.{kind}.safetensors"):
             if file.name.split(".")[0] not in names:
                 file.unlink()
 

@@ -14,7 +14,6 @@ from search.record import Record
 from search.reporting import figures
 from search.space import Space
 from search.standings import Standings
-from trainables.params import show
 
 _LEADERBOARD = 10
 
@@ -37,7 +36,7 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.filters |= {"params": params_text, "spread": spread_text, "show": show}
+    pages.filters |= {"params": params_text, "spread": spread_text}
     page = pages.get_template("report.html").render(
         format_version=FORMAT_VERSION,
         about=about,
