@@ -24,7 +24,7 @@ def _show(args: argparse.Namespace) -> int:
     from search.reading import make_source
     from search.survey import long_form, survey
     from trainables.data.load import load
-    from trainables.data.named import PUBLIC
+    from trainables.data.public import PUBLIC
 
     source = make_source(args.data, reading_from(args))
     public = PUBLIC.get(source.location)

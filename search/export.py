@@ -10,7 +10,7 @@ from search.files import FORMAT_VERSION, write, write_arrays, write_json
 from search.folder import Folder
 from search.plan import Plan
 from search.record import NO_TRIAL, Record
-from search.stored_data import write_data
+from search.stored_data import store_data
 from trainables.final import Final
 from trainables.models import digest
 
@@ -24,7 +24,7 @@ def write_winner(folder: Folder, plan: Plan, winner: Record, final: Final) -> No
     metadata = {"format_version": str(FORMAT_VERSION)}
     write(path / "weights.safetensors", safetensors.torch.save(final.weights, metadata))
     write_json(path / "ids.json", dict(ids))
-    write_data(path / "data.npz", plan.dataset)
+    store_data(path / "data.npz", plan.dataset)
     if final.vectors is None:
         (path / "embeddings.npz").unlink(missing_ok=True)
     else:

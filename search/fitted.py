@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from search.best import Best
 from search.files import read_json
-from search.stored_data import read_data
+from search.stored_data import restore_data
 from trainables import runtime
 from trainables.data.parts import Network, Task
 from trainables.errors import InputError
@@ -32,7 +32,7 @@ class Fitted:
             advice = "run its search again to finish it" if unfinished else "name a search's folder"
             raise InputError(f"{folder} holds no whole export; {advice}")
         best, ids = Best.read(folder / "best.yaml"), read_json(folder / "ids.json")
-        data, test = read_data(folder / "data.npz")
+        data, test = restore_data(folder / "data.npz")
         self.model, self.params = best.model, best.params
         self.task: Task = "link" if isinstance(data, Network) else "recommend"
         sides = ("nodes", "nodes") if self.task == "link" else ("users", "items")

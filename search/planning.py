@@ -17,8 +17,8 @@ from search.space import Space
 from search.standings import FINALISTS
 from search.study import read_journal
 from search.tabling import as_files
-from trainables.data.named import PUBLIC
 from trainables.data.parts import Dataset, Task
+from trainables.data.public import PUBLIC
 from trainables.data.source import Source
 from trainables.errors import InputError, unknown
 from trainables.metrics import Metric

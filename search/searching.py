@@ -122,24 +122,26 @@ class _Search:
             say(f"Stopped after {count} of {director.budget.trials} trials: {self.reason}")
         if not (director.unfinished or self.standings.leader):
             raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
-        started, seconds = time.time(), {"trials": self.study.spent}
+        started = time.time()
         if capacity and not self.interrupted():
             self.baselines.finish(lambda: self._is_late() or capacity.is_stranded())
             self._count_baselines()
-        if not (summary := self.publisher.standing()):
-            closing, findings = Closing(director, self.baselines.found), None
-            if capacity and not self.interrupted():
-                findings = closing.run(Tasks(capacity), remote=bool(self.machines.address))
-            if findings or not (summary := self.publisher.standing()):
-                findings = findings or closing.hurried()
-                seconds["baselines"] = self.baselines.found.seconds
-                seconds["closing"] = time.time() - started
-                summary = self.publisher.replace(findings, seconds)
-        summary = self.publisher.seal(summary)
+        summary = self.publisher.seal(self.publisher.standing() or self._close(capacity, started))
         if capacity and not self.interrupted():
             self.study.note("seconds", self.study.spent + time.time() - started)
             self.study.note("exported_at", self.study.spent)
         return summary | {"interrupted": self.interrupted()}
+
+    def _close(self, capacity: Capacity | None, started: float) -> dict[str, Any]:
+        closing, findings = Closing(self.director, self.baselines.found), None
+        if capacity and not self.interrupted():
+            findings = closing.run(Tasks(capacity), remote=bool(self.machines.address))
+        # After an interrupt, an earlier export may be better than a hurried one.
+        if not findings and (earlier := self.publisher.standing()):
+            return earlier
+        findings = findings or closing.hurried()
+        seconds = {"trials": self.study.spent, "baselines": self.baselines.found.seconds}
+        return self.publisher.replace(findings, seconds | {"closing": time.time() - started})
 
     def _is_late(self) -> bool:
         director = self.director

@@ -9,7 +9,7 @@ from search.files import write_arrays
 from trainables.data.parts import Dataset, HeldOut, Interactions, Network, Pairs, TrainingData
 
 
-def write_data(path: Path, dataset: Dataset) -> None:
+def store_data(path: Path, dataset: Dataset) -> None:
     data, test = dataset.training, dataset.test
     arrays = {"train": data.train, "valid": data.valid.pairs, "test": test.pairs}
     if isinstance(data, Network):
@@ -27,7 +27,7 @@ def write_data(path: Path, dataset: Dataset) -> None:
     write_arrays(path, arrays | {"shape": np.array(shape)})
 
 
-def read_data(path: Path) -> tuple[TrainingData, Pairs]:
+def restore_data(path: Path) -> tuple[TrainingData, Pairs]:
     """The training data, and the test pairs."""
     with np.load(path, allow_pickle=False) as saved:
         parts = {"train": saved["train"], "valid": HeldOut(saved["valid"])}
@@ -35,6 +35,5 @@ def read_data(path: Path) -> tuple[TrainingData, Pairs]:
         if "feature_values" not in saved:
             return Interactions(users=rows, items=columns, **parts), saved["test"]
         entries = tuple(saved[f"feature_{part}"] for part in ("values", "columns", "offsets"))
-        return Network(nodes=rows, features=csr_array(entries, (rows, columns)), **parts), saved[
-            "test"
-        ]
+        features = csr_array(entries, (rows, columns))
+        return Network(nodes=rows, features=features, **parts), saved["test"]

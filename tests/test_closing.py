@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from statistics import fmean
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -277,3 +278,16 @@ def test_the_real_baselines_have_their_known_scores(no_ray, real_data):
     scores = {name: test["recall@20"] for name, test in summary["baselines"].items()}
     assert (scores["popularity"], scores["ease"]) == pytest.approx((0.127, 0.272), abs=0.005)
     assert summary["verdict"][0].startswith("The winner loses to the baseline ease")
+
+
+def test_the_winner_is_tested_here_if_the_cluster_has_no_room_left(no_ray, monkeypatch):
+    options = {"trials": 1, "baselines": False, "set": QUICK}
+    expected = api.search("mf", "sample", out="room", **options)
+    nowhere = SimpleNamespace(run=lambda jobs, data, stop: ())
+    monkeypatch.setattr("search.searching.Tasks", lambda capacity: nowhere)
+    stranded = api.search("mf", "sample", out="none", **options)
+    assert stranded.test == expected.test
+    assert [one.summary["confirmation"]["seeds"] for one in (expected, stranded)] == [
+        [0, 1, 2],
+        [0],
+    ]

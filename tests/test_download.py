@@ -8,7 +8,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from trainables.data.named import PUBLIC, Public, UnavailableError, fetch
+from trainables.data.named import UnavailableError, fetch
+from trainables.data.public import PUBLIC, Public
 from trainables.errors import InputError
 
 FILES = {"a.txt": b"first", "b.txt": b"second"}

@@ -110,9 +110,7 @@ class Params(BaseModel):
 
     @classmethod
     def effective(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        """`values` without those that have no effect."""
-        idle = {n for n, only in cls.conditions().items() if values[only.name] != only.value}
-        return {name: value for name, value in values.items() if name not in idle}
+        return without_idle(values, cls.conditions())
 
     @classmethod
     def _notes(cls, kind: Any) -> dict[str, Any]:
@@ -159,6 +157,12 @@ class GraphParams(TrainedParams):
     edge_dropout: EdgeDropout = 0.0
     self_loops: SelfLoops = False
     backend: Backend = DEFAULT_BACKEND
+
+
+def without_idle(values: Mapping[str, Any], conditions: Mapping[str, Only]) -> dict[str, Any]:
+    """`values` without those that have no effect."""
+    idle = {name for name, only in conditions.items() if values[only.name] != only.value}
+    return {name: value for name, value in values.items() if name not in idle}
 
 
 def show(value: Value) -> str:

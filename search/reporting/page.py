@@ -14,6 +14,7 @@ from search.record import Record
 from search.reporting import figures
 from search.space import Space
 from search.standings import Standings
+from trainables.params import Only, without_idle
 
 _LEADERBOARD = 10
 
@@ -26,11 +27,11 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
     trials = sorted((r for r in finished if r.score is not None), key=lambda record: record.rank)
     spaces = {model: Space.of(entries) for model, entries in about["space"].items()}
 
-    def searched(record: Record) -> dict[str, Any]:
-        names = _effective(record, spaces[record.model], about["conditions"][record.model])
-        return {name: record.params[name] for name in names}
-
     top = {r.number: r for r in (*trials[:_LEADERBOARD], *standings.leaders.values())}
+    leaderboard = [
+        (record, _searched(record, spaces[record.model], about))
+        for record in sorted(top.values(), key=lambda record: record.rank)
+    ]
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("search.reporting", ""),
         autoescape=True,
@@ -42,7 +43,7 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
         about=about,
         summary=summary,
         counts=standings.counts,
-        leaderboard=[(r, searched(r)) for r in sorted(top.values(), key=lambda r: r.rank)],
+        leaderboard=leaderboard,
         failed=[record for record in finished if record.state == "failed"],
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         **_plots(trials, spaces, about, summary),
@@ -51,9 +52,10 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
     return path
 
 
-def _effective(record: Record, space: Space, conditions: Mapping[str, Any]) -> list[str]:
-    idle = {name for name, (other, value) in conditions.items() if record.params[other] != value}
-    return [name for name in space.varied if name not in idle]
+def _searched(record: Record, space: Space, about: Mapping[str, Any]) -> dict[str, Any]:
+    conditions = {name: Only(*only) for name, only in about["conditions"][record.model].items()}
+    effective = without_idle(record.params, conditions)
+    return {name: effective[name] for name in space.varied if name in effective}
 
 
 def _plots(
@@ -68,7 +70,7 @@ def _plots(
         space, own = spaces[model], [record for record in trials if record.model == model]
         # A default that was cut short would pass for evidence against its values.
         own = [r for r in own if not (r.origin == "default" and r.cut_short)] or own
-        effective = [_effective(record, space, about["conditions"][model]) for record in own]
+        effective = [_searched(record, space, about) for record in own]
         used = {
             name: [r for r, names in zip(own, effective, strict=True) if name in names]
             for name in space.varied

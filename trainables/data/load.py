@@ -10,10 +10,11 @@ from scipy.sparse import csr_array
 
 from trainables.data.building import build_interactions, build_network
 from trainables.data.features import read_features
-from trainables.data.named import PUBLIC, fetch
+from trainables.data.named import fetch
 from trainables.data.opening import File, open_file
 from trainables.data.parts import Dataset, Survey, Task
 from trainables.data.planetoid import read_planetoid
+from trainables.data.public import PUBLIC
 from trainables.data.sample import sample_interactions, sample_network
 from trainables.data.source import NAMES, Source
 from trainables.data.tables import Events, read_events

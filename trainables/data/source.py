@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from trainables.data.public import PUBLIC
 from trainables.errors import InputError, unknown
 
 SAMPLE = "sample"
-NAMES = ["movielens-small", "citeseer", "cora", SAMPLE]
+NAMES = [*PUBLIC, SAMPLE]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ENDINGS = r"(\.(csv|tsv|txt|dat|inter))?\.\w+$"
 
