@@ -1,99 +1,81 @@
-"""Whole learning curves of random configurations, recorded once for `replay` to draw on."""
+"""Learning curves on the validation part, recorded once and kept in `.curves/`."""
 
 import json
+import os
 import time
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from benchmarks.inputs import real
-from search.space import Space
+from benchmarks.race import ROOT
 from trainables import runtime
 from trainables.data.load import load
+from trainables.data.parts import Task, TrainingData
 from trainables.data.source import NAMES, Source
 from trainables.errors import DivergedError
 from trainables.metrics import DEFAULTS
 from trainables.models import find_model
-from trainables.params import Choice, Domain, Value
-from trainables.trainer import Recipe, Trainer
+from trainables.trainer import Curve, Recipe, Trainer
+
+Point = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Table:
+class Subject:
     model: str
     data: str
-    configurations: int
     # No training gets more CPU time than this.
     seconds: float
-    # It played no part in choosing the strategy or the portfolio.
-    left_out: bool = False
-
-    @property
-    def space(self) -> Space:
-        """The model's own, but with raw weights and a patience that keeps recording short."""
-        patience = {"patience": 30} if self.model == "lightgcn" else {}
-        return Space.build(find_model(self.model).Params, {"averaging": False, **patience})
+    features: str | None = None
 
     @property
     def name(self) -> str:
         return f"{self.model}-{Path(self.data).stem}"
 
+    def curves(self, points: Sequence[Point], seed: int = 0) -> list[Curve]:
+        """Those not yet kept are trained now, one on each core."""
+        file = ROOT / ".curves" / f"{self.name}-{seed}.jsonl"
+        file.parent.mkdir(exist_ok=True)
+        rows = map(json.loads, file.read_text().splitlines() if file.exists() else ())
+        known = {self._key(row["params"]): row["curve"] for row in rows}
+        missing = {key: point for point in points if (key := self._key(point)) not in known}
+        with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn")) as pool:
+            begun = {key: pool.submit(self._train, point, seed) for key, point in missing.items()}
+            for key, future in begun.items():
+                known[key] = future.result()
+                with file.open("a") as lines:
+                    print(json.dumps({"params": missing[key], "curve": known[key]}), file=lines)
+        return [known[self._key(point)] for point in points]
 
-TABLES = [
-    Table("gcn", "cora", 80, 6),
-    Table("lightgcn", "samples/filmtrust.txt", 70, 8),
-    Table("lightgcn", "movielens-small-split", 60, 20),
-    Table("ngcf", "samples/filmtrust.txt", 50, 8),
-    Table("gcn", "samples/ca-grqc.txt", 50, 8, left_out=True),
-]
+    def _key(self, point: Point) -> str:
+        params = find_model(self.model).Params
+        return json.dumps(params.effective(params.parse(point).model_dump()))
 
-
-def curves_of(table: Table, folder: Path) -> list[dict[str, Any]]:
-    """The model's default and starts, then the random ones. What `folder` lacks is recorded."""
-    kind = find_model(table.model)
-    rng, domains = np.random.default_rng(0), table.space.domains
-    whole = {name for name, field in kind.Params.model_fields.items() if field.annotation is int}
-    drawn = [
-        {name: _draw(domain, name in whole, rng) for name, domain in domains.items()}
-        for _ in range(table.configurations)
-    ]
-    wanted = [*table.space.starts, *(table.space.starts[0] | one for one in drawn)]
-
-    folder.mkdir(parents=True, exist_ok=True)
-    file = folder / f"{table.name}.jsonl"
-    rows = list(map(json.loads, file.read_text().splitlines())) if file.exists() else []
-    known = {json.dumps(row["params"], sort_keys=True): row for row in rows}
-    keys = [json.dumps(params, sort_keys=True) for params in wanted]
-    if missing := [params for key, params in zip(keys, wanted, strict=True) if key not in known]:
+    def _train(self, point: Point, seed: int) -> Curve:
         runtime.configure(1)
-        location = table.data if table.data in NAMES else str(real(table.data))
-        data = load(Source(location=location), kind.task)
-        for params in missing:
-            row = known[json.dumps(params, sort_keys=True)] = _record(table, params, data.training)
-            with file.open("a") as lines:
-                print(json.dumps(row), file=lines)
-    return [known[key] for key in keys]
+        task = find_model(self.model).task
+        data = _read(self.data, self.features, task)
+        started, curve = time.process_time(), []
+        recipe = Recipe(model=self.model, params=point, metric=DEFAULTS[task], seed=seed)
+        try:
+            trainer = Trainer(recipe, data)
+            for result in trainer.run(lambda: time.process_time() - started > self.seconds):
+                curve.append((result.epoch, result.score, time.process_time() - started))
+        except DivergedError:
+            curve = [(1, 0.0, time.process_time() - started)]
+        return curve
 
 
-def _draw(domain: Domain, whole: bool, rng: np.random.Generator) -> Value:
-    if isinstance(domain, Choice):
-        return domain.values[rng.integers(len(domain.values))]
-    if whole:
-        return int(rng.integers(int(domain.low), int(domain.high) + 1))
-    if domain.log:
-        return float(np.exp(rng.uniform(*np.log([domain.low, domain.high]))))
-    return float(rng.uniform(domain.low, domain.high))
+def best_of(curve: Curve) -> float:
+    return max(score for _, score, _ in curve)
 
 
-def _record(table: Table, params: dict[str, Any], data: Any) -> dict[str, Any]:
-    started, curve = time.process_time(), []
-    metric = DEFAULTS[find_model(table.model).task]
-    trainer = Trainer(Recipe(model=table.model, params=params, metric=metric, seed=0), data)
-    try:
-        for result in trainer.run(lambda: time.process_time() - started > table.seconds):
-            curve.append((result.epoch, result.score, time.process_time() - started))
-    except DivergedError:
-        curve = [(1, 0.0, time.process_time() - started)]
-    return {"params": params, "curve": curve}
+@cache
+def _read(data: str, features: str | None, task: Task) -> TrainingData:
+    location = data if data in NAMES else str(real(data))
+    return load(Source(location=location, features=features and str(real(features))), task).training

@@ -39,8 +39,8 @@ def links(bench: Bench) -> None:
 
 
 def auto_on_gowalla(bench: Bench) -> None:
-    """auto for half an hour, and its best LightGCN trained again."""
-    run, out = search(bench, "auto", real("gowalla"), "--time", "30m")
+    """auto for an hour, and its best LightGCN trained again."""
+    run, out = search(bench, "auto", real("gowalla"), "--time", "1h")
     _show("auto", run)
     _show("its lightgcn", command("search.train", out / "best-lightgcn.yaml", "--json"))
 

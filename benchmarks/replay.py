@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import optuna
 
-from benchmarks.curves import TABLES, Table, curves_of
-from benchmarks.race import ROOT, Bench
+from benchmarks.curves import best_of
+from benchmarks.race import Bench
+from benchmarks.tables import TABLES, Table
 from search.agenda import Agenda
 from search.sampler import distribution
 from search.space import Space
@@ -34,10 +35,16 @@ Steps = Iterator[tuple[float, float]]
 
 
 class Replay:
-    def __init__(self, table: Table, rows: list[dict[str, Any]]) -> None:
-        self.model, self.rows = table.model, rows
-        self.space = table.space
-        self.drawn = rows[-table.configurations :]
+    def __init__(self, table: Table) -> None:
+        self.model, self.space = table.subject.model, table.space
+        starts = self.space.starts
+        self.known, self.drawn = (
+            [
+                {"params": params, "curve": curve}
+                for params, curve in zip(points, table.subject.curves(points), strict=True)
+            ]
+            for points in ([*starts, *map(self.space.widened, starts[1:])], table.random)
+        )
         self.points = np.array([self._point(row["params"]) for row in self.drawn])
         self.budget = _TRAININGS * np.mean([row["curve"][-1][2] for row in self.drawn])
 
@@ -57,7 +64,7 @@ class Replay:
 
     def _point(self, params: dict[str, Any]) -> list[float]:
         places = []
-        for name, domain in self.space.domains.items():
+        for name, domain in self.space.varied.items():
             if isinstance(domain, Choice):
                 places.append(domain.values.index(params[name]) / (len(domain.values) - 1))
             else:
@@ -109,10 +116,8 @@ def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
     agenda = Agenda({replay.model: space}, seed, standings, timed=True)
     while replay.untried:
         record = agenda.next(len(standings.finished), ())
-        if record.origin == "drawn":
-            row = replay.nearest(record.params)
-        else:
-            row = next(row for row in replay.rows if row["params"] == record.params)
+        exact = (row for row in replay.known if row["params"] == record.params)
+        row = next(exact, None) or replay.nearest(record.params)
         record.params, mark = row["params"], Yardstick.of(record, standings.leader, replay.budget)
         for point, step in zip(row["curve"], _steps(row["curve"]), strict=True):
             yield step
@@ -123,7 +128,7 @@ def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
                 reason = mark.why_stop(record.curve)
             if reason:
                 break
-        score = max(score for _, score, _ in record.curve)
+        score = best_of(record.curve)
         record.best = Validation(epoch=0, step=0, score=score, scores={}, train_seconds=0)
         record.state, record.reason = "complete", reason or "epochs"
         standings.add(record)
@@ -141,17 +146,17 @@ def share_to_reach(traces: list[np.ndarray], score: float, budget: float) -> flo
 
 
 def replay(bench: Bench) -> None:
-    """Strategies over recorded curves. Recording them takes half an hour, once."""
+    """Strategies over recorded curves. Recording them takes 40 minutes, once."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     rivals = random_search, plain_tpe, tpe_with_asha
     for table in TABLES:
-        game = Replay(table, curves_of(table, ROOT / ".curves"))
+        game = Replay(table)
         traces = {
             strategy: [game.trace(strategy, seed) for seed in range(SEEDS)]
             for strategy in (*rivals, ours, without_portfolio)
         }
         finals = {one: median(trace[-1, 1] for trace in found) for one, found in traces.items()}
-        print(f"{table.name}{' (left out)' * table.left_out}, budget {game.budget:.0f} s")
+        print(f"{table.subject.name}{' (left out)' * table.left_out}, budget {game.budget:.0f} s")
         for strategy, final in finals.items():
             reach = partial(share_to_reach, traces[strategy], budget=game.budget)
             others = () if strategy in rivals else rivals

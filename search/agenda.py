@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from search.record import Record
 from search.sampler import Sampler
@@ -10,12 +11,17 @@ from search.standings import Standings
 
 # Each place down the leaderboard leaves a model this much of the share of the one above.
 _NEXT_SHARE = 0.5
+# So many of the leading models run all their starts before the time is shared out.
+_CONTENDERS = 2
 # A model's share halves after so many trials without a gain, for each parameter searched.
 _STALE_TRIALS = 3
 
 
 class Agenda:
-    """A model's default, its starts, then TPE's draws. Several models share the budget by rank."""
+    """A model's default, its starts, the best of them widened, then TPE's draws.
+
+    Several models share the budget by rank.
+    """
 
     def __init__(
         self, spaces: Mapping[str, Space], seed: int, standings: Standings, timed: bool
@@ -25,6 +31,10 @@ class Agenda:
         self._untried = {model: list(space.starts) for model, space in spaces.items()}
         # Of a space that is a grid, all points not yet tried.
         self._left = {model: list(space.grid or ()) for model, space in spaces.items()}
+        self._wider = {
+            model: [one for one in map(space.widened, space.starts[1:]) if one not in space.starts]
+            for model, space in spaces.items()
+        }
         self._begun: Counter[str] = Counter()
         self._stale: Counter[str] = Counter()
         self._seconds: defaultdict[str, list[float]] = defaultdict(list)
@@ -35,13 +45,13 @@ class Agenda:
 
     def next(self, number: int, running: Collection[Record]) -> Record:
         model = self._next_model(running)
-        default, *_ = self.spaces[model].starts
-        starts = [start for start in self._untried[model] if start != default]
-        left = self._left[model]
+        default, left = self.spaces[model].starts[0], self._left[model]
         if default in self._untried[model] and (left == [default] or self._wants_default(model)):
             origin, params = "default", default
-        elif starts:
+        elif starts := self._starts_left(model):
             origin, params = "start", starts[0]
+        elif wider := self._wider_start(model):
+            origin, params = "drawn", wider
         else:
             origin, params = "drawn", self._samplers[model].draw(number)
             if left and (params not in left or params == default):
@@ -54,9 +64,8 @@ class Agenda:
         """Take note of a trial that has begun, in this command or an earlier one."""
         if record.model in self.spaces:
             self._begun[record.model] += 1
-            for untried in self._untried[record.model], self._left[record.model]:
-                if record.params in untried:
-                    untried.remove(record.params)
+            for lists in self._untried, self._left, self._wider:
+                lists[record.model] = [one for one in lists[record.model] if one != record.params]
 
     def learn(self, record: Record) -> None:
         """Take in a finished trial, after the standings have."""
@@ -69,6 +78,16 @@ class Agenda:
         # Such a default lies outside the ranges, and its score says little of the nearest point.
         if not (record.origin == "default" and record.cut_short):
             self._samplers[model].learn(record)
+
+    def _starts_left(self, model: str) -> list[dict[str, Any]]:
+        return [start for start in self._untried[model] if start != self.spaces[model].starts[0]]
+
+    def _wider_start(self, model: str) -> dict[str, Any] | None:
+        """Starts are narrow, to be quick. On large data the one that leads gains by width."""
+        if (leader := self.standings.leaders.get(model)) is None:
+            return None
+        wider = self.spaces[model].widened(leader.params)
+        return wider if wider in self._wider[model] else None
 
     def _wants_default(self, model: str) -> bool:
         """The verdict needs the winning model's default alone, and defaults are slow."""
@@ -87,6 +106,9 @@ class Agenda:
                 return model
         leaders = self.standings.leaders
         ranked = sorted(leaders, key=lambda model: leaders[model].rank)
+        for model in ranked[:_CONTENDERS]:
+            if model in models and (self._starts_left(model) or self._wider_start(model)):
+                return model
 
         def claim(model: str) -> tuple[bool, float]:
             place = ranked.index(model) if model in ranked else len(ranked)

@@ -14,6 +14,7 @@ from trainables.params import Choice, Domain, Params, Range, Value, explain
 
 _RANGE_KEYS = ("low", "high", "log")
 _GRID_POINTS = 10_000
+_WIDTH = "embedding_dim"
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,14 @@ class Space:
             name: domain.high if isinstance(domain, Range) else max(domain.values)
             for name, domain in self.domains.items()
         }
+
+    def widened(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """`params` at the next embedding size that is searched, if there is one."""
+        if (domain := self.domains.get(_WIDTH)) is None:
+            return dict(params)
+        own = params[_WIDTH]
+        sizes: Any = domain.values if isinstance(domain, Choice) else [domain.nearest(2 * own)]
+        return {**params, _WIDTH: min((size for size in sizes if size > own), default=own)}
 
     def inside(self, params: Mapping[str, Any]) -> dict[str, Value]:
         """The nearest searched values; a published default may lie outside the ranges."""

@@ -78,6 +78,23 @@ def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     assert any(params["own_weight"] % 1 > 0 for params in rest[5:])
 
 
+def test_a_leading_start_is_tried_wider_once(open_search):
+    director = open_search()
+    _, _, best, _, wider, later = (
+        run(director, [score], "epochs") for score in (0.1, 0.2, 0.3, 0.2, 0.2, 0.2)
+    )
+    assert wider.params == best.params | {"embedding_dim": 256}
+    assert later.params["lr"] != best.params["lr"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "wider"), [([64], 64), ([200, 16, 64, 96], 96), ({"low": 8, "high": 100}, 100)]
+)
+def test_widening_stays_in_the_users_space(sizes, wider):
+    space = Space.build(LightGCNParams, {"embedding_dim": sizes})
+    assert space.widened(space.starts[0]) == space.starts[0] | {"embedding_dim": wider}
+
+
 def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
     mark = Yardstick(score=0.3, cost=40, budget=1000)
     assert mark.why_stop(curve_of([0.2] * 40)) == "behind"
@@ -185,6 +202,18 @@ def test_the_budget_moves_to_the_model_that_wins(open_search):
     counts = Counter(record.model for record in director.standings.finished)
     assert counts["ngcf"] > 1.5 * counts["mf"] > 2 * counts["lightgcn"] > 0
     assert list(director.standings.defaults) == ["ngcf"]
+
+
+def test_the_two_leading_models_run_their_starts_before_any_draw(open_search):
+    director = open_search(models=("ease", "mf", "lightgcn"))
+    for number in range(12):
+        trial, job = director.start(1)
+        score = {"ease": 0.4, "lightgcn": 0.3, "mf": 0.2}[job.recipe.model] - number / 1000
+        director.report(trial, progress([score], "epochs"))
+    origins = [(record.model, record.origin) for record in director.standings.finished]
+    first_draw = [origin for _, origin in origins].index("drawn")
+    assert origins[:first_draw].count(("lightgcn", "start")) == len(LightGCNParams.starts)
+    assert director.standings.finished[first_draw].params["embedding_dim"] == 256
 
 
 def test_time_is_kept_back_for_the_refit(open_search):

@@ -44,10 +44,10 @@ class FilterParams(Params):
     starts = (
         {
             "order": 8,
-            "flatness": 1.5,
-            "power": 0.4,
+            "flatness": 2.4,
+            "power": 0.3,
             "rank": 512,
-            "low_weight": 0.2,
+            "low_weight": 0.3,
             "low_power": 0.4,
         },
     )

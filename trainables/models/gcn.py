@@ -55,6 +55,32 @@ class GCNParams(LinkParams):
 
     starts = (
         {
+            "embedding_dim": 128,
+            "l2": 3e-6,
+            "dropout": 0.4,
+            "lr": 0.045,
+            "epochs": 300,
+            "masking": 0.25,
+            "hop_decay": 0.7,
+            "propagation": "linear",
+            "norm_power": 0.7,
+            "scale": 10.0,
+        },
+        {
+            "embedding_dim": 256,
+            "layers": 3,
+            "l2": 3e-6,
+            "dropout": 0.6,
+            "self_loops": False,
+            "epochs": 300,
+            "masking": 0.6,
+            "hop_decay": 0.7,
+            "idf": True,
+            "propagation": "linear",
+            "norm_power": 0.4,
+            "scale": 7.0,
+        },
+        {
             "embedding_dim": 256,
             "layers": 5,
             "l2": 1e-8,
