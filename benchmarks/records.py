@@ -42,7 +42,8 @@ def auto_on_gowalla(bench: Bench) -> None:
     """auto for an hour, and its best LightGCN trained again."""
     run, out = search(bench, "auto", real("gowalla"), "--time", "1h")
     _show("auto", run)
-    _show("its lightgcn", command("search.train", out / "best-lightgcn.yaml", "--json"))
+    again = ("search.train", out / "best-lightgcn.yaml", "--threads", 2, "--json")
+    _show("its lightgcn", command(*again))
 
 
 def ngcf_on_gowalla(bench: Bench) -> None:

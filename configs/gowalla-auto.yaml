@@ -4,20 +4,20 @@ model_digest: null
 params:
   members:
   - model: filter
-    weight: 0.174
+    weight: 0.144
     epochs: 1.0
     params:
-      order: 8
-      flatness: 2.436637297195049
-      power: 0.29791060088431054
-      rank: 601
-      low_weight: 0.3713006428387695
-      low_power: 0.4292161021835721
+      order: 3
+      flatness: 3.9738781869136197
+      power: 0.19731199764021867
+      rank: 632
+      low_weight: 0.4188092388601438
+      low_power: 0.5814284484503939
   - model: lightgcn
-    weight: 0.784
-    epochs: 9.0
+    weight: 0.831
+    epochs: 12.0
     params:
-      embedding_dim: 128
+      embedding_dim: 256
       l2: 1.0e-05
       dropout: 0.0
       lr: 0.05
@@ -39,23 +39,23 @@ params:
       sender_power: 0.3
       own_weight: 0.2
   - model: itemknn
-    weight: 0.0425
+    weight: 0.0252
     epochs: 1.0
     params:
       neighbours: 16
-      asymmetry: 0.12059604221080095
+      asymmetry: 0.14408404746883818
 metric: recall@20
 valid:
-  recall@20: 0.22317486840416076
-  ndcg@20: 0.13331754062480086
-  precision@20: 0.03202957610385245
-  hit@20: 0.44112086711759024
-  map@20: 0.07566216536746827
-  mrr@20: 0.15729531273626027
-  coverage@20: 0.5648715258290428
+  recall@20: 0.22355554262438138
+  ndcg@20: 0.134014505241212
+  precision@20: 0.03201907322606394
+  hit@20: 0.44221316640759567
+  map@20: 0.07630102592033217
+  mrr@20: 0.15831262731185686
+  coverage@20: 0.5484248798223567
 trial: null
 best_epoch: 1
-best_step: 207
+best_step: 276
 validate_every: 1
 refit: true
 seed: 0

@@ -2,7 +2,7 @@ format_version: 1
 model: lightgcn
 model_digest: null
 params:
-  embedding_dim: 128
+  embedding_dim: 256
   l2: 1.0e-05
   dropout: 0.0
   lr: 0.05
@@ -25,16 +25,16 @@ params:
   own_weight: 0.2
 metric: recall@20
 valid:
-  recall@20: 0.20715888131607446
-  ndcg@20: 0.1238432040932593
-  precision@20: 0.029378649750031505
-  hit@20: 0.41902281225055665
-  map@20: 0.07015073638974295
-  mrr@20: 0.1474149641283106
-  coverage@20: 0.5509138381201044
-trial: 2
-best_epoch: 9
-best_step: 207
+  recall@20: 0.21066316268539828
+  ndcg@20: 0.1263430795594188
+  precision@20: 0.029889089610553293
+  hit@20: 0.423770113010965
+  map@20: 0.07183455239816942
+  mrr@20: 0.1506903919005351
+  coverage@20: 0.5243649496107953
+trial: 9
+best_epoch: 12
+best_step: 276
 validate_every: 3
 refit: true
 seed: 0

@@ -3,26 +3,8 @@ model: blend
 model_digest: null
 params:
   members:
-  - model: mf
-    weight: 0.439
-    epochs: 198.0
-    params:
-      embedding_dim: 256
-      l2: 0.001246976294226938
-      dropout: 0.45446868919687566
-      lr: 0.005288307995343588
-      lr_halving: 400
-      averaging: true
-      epochs: 1000
-      patience: 30
-      batch_size: 4096
-      sampling: pairs
-      loss: softmax
-      negatives: 2048
-      temperature: 0.08442845137234557
-      norm_power: 0.9191176665082922
   - model: lightgcn
-    weight: 0.314
+    weight: 0.661
     epochs: 414.0
     params:
       embedding_dim: 128
@@ -47,32 +29,22 @@ params:
       sender_power: 0.5
       own_weight: 1.0
   - model: ease
-    weight: 0.175
+    weight: 0.339
     epochs: 1.0
     params:
-      l2: 273.17974197700454
-  - model: filter
-    weight: 0.0713
-    epochs: 1.0
-    params:
-      order: 5
-      flatness: 7.459658155432256
-      power: 0.17736842625892257
-      rank: 215
-      low_weight: 0.1757314304539883
-      low_power: 0.25860174373502154
+      l2: 171.58169312329971
 metric: recall@20
 valid:
-  recall@20: 0.2819705381831476
-  ndcg@20: 0.20556347717979612
-  precision@20: 0.08318264014466546
-  hit@20: 0.7305605786618445
-  map@20: 0.10435723081845975
-  mrr@20: 0.310060403459412
-  coverage@20: 0.10785619174434088
+  recall@20: 0.28116634249674616
+  ndcg@20: 0.2062942190785752
+  precision@20: 0.08155515370705244
+  hit@20: 0.7251356238698011
+  map@20: 0.10572098609349032
+  mrr@20: 0.3188353371923569
+  coverage@20: 0.11284953395472704
 trial: null
 best_epoch: 1
-best_step: 3222
+best_step: 1242
 validate_every: 1
 refit: false
 seed: 0

@@ -182,7 +182,7 @@ def test_a_kill_during_the_export_is_made_good(no_ray, monkeypatch):
     options = {"trials": 2, "set": {"embedding_dim": 4, "epochs": 2}}
     whole = api.search("mf", "sample", out="whole", **options)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.export.write_data", lambda *_: exit())
+        patch.setattr("search.export.store_data", lambda *_: exit())
         api.search("mf", "sample", out="cut", **options)
     with pytest.raises(ValueError, match="run its search again"):
         api.load("cut")
