@@ -2,34 +2,34 @@ format_version: 1
 model: gcn
 model_digest: null
 params:
-  embedding_dim: 512
-  l2: 1.0e-08
-  dropout: 0.75
-  lr: 0.02
+  embedding_dim: 256
+  l2: 1.8885879569222587e-08
+  dropout: 0.7637965119973475
+  lr: 0.005895668955781607
   lr_halving: 0
   averaging: false
   epochs: 300
   patience: 50
-  layers: 3
+  layers: 5
   edge_dropout: 0.0
   self_loops: true
   backend: bag
-  masking: 0.5
+  masking: 0.34466620161285966
   idf: true
   propagation: linear
   row_norm: true
-  hop_decay: 0.7
-  norm_power: 0.7
-  scale: 10.0
+  hop_decay: 0.7224482078188068
+  norm_power: 0.960870855688449
+  scale: 13.32502808328823
 metric: auc
 valid:
-  auc: 0.9866489554401644
-  ap: 0.9874002696266766
-  hits@20: 0.9164835164835164
-  mrr: 0.7359369974091285
-trial: 2
-best_epoch: 70
-best_step: 70
+  auc: 0.986320492694119
+  ap: 0.9874131121311298
+  hits@20: 0.8945054945054945
+  mrr: 0.7641642703240649
+trial: 28
+best_epoch: 234
+best_step: 234
 validate_every: 1
 refit: false
 seed: 0

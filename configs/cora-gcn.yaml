@@ -3,33 +3,33 @@ model: gcn
 model_digest: null
 params:
   embedding_dim: 512
-  l2: 2.0255189009105022e-07
-  dropout: 0.6003751863721056
-  lr: 0.038634084735121886
+  l2: 1.5078109471484703e-08
+  dropout: 0.716259402593753
+  lr: 0.030683838038169195
   lr_halving: 0
   averaging: false
   epochs: 300
   patience: 50
-  layers: 5
+  layers: 4
   edge_dropout: 0.0
   self_loops: true
   backend: bag
-  masking: 0.3692827170073306
-  idf: false
+  masking: 0.45606332818742
+  idf: true
   propagation: linear
   row_norm: true
-  hop_decay: 0.6018993007404841
-  norm_power: 0.7255087753443232
-  scale: 9.96152676824349
+  hop_decay: 0.5390617755567884
+  norm_power: 0.481887882806306
+  scale: 10.049843372359982
 metric: auc
 valid:
-  auc: 0.9698699091560478
-  ap: 0.9715755077322743
-  hits@20: 0.8462998102466793
-  mrr: 0.494043737590812
-trial: 14
-best_epoch: 51
-best_step: 51
+  auc: 0.9678139481292913
+  ap: 0.9693449796700273
+  hits@20: 0.793168880455408
+  mrr: 0.48444828760017195
+trial: 12
+best_epoch: 91
+best_step: 91
 validate_every: 1
 refit: false
 seed: 0
