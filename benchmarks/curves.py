@@ -37,15 +37,15 @@ class Subject:
     def name(self) -> str:
         return f"{self.model}-{Path(self.data).stem}"
 
-    def curves(self, points: Sequence[Point], seed: int = 0) -> list[Curve]:
+    def curves(self, points: Sequence[Point]) -> list[Curve]:
         """Those not yet kept are trained now, one on each core."""
-        file = ROOT / ".curves" / f"{self.name}-{seed}.jsonl"
+        file = ROOT / ".curves" / f"{self.name}.jsonl"
         file.parent.mkdir(exist_ok=True)
         rows = map(json.loads, file.read_text().splitlines() if file.exists() else ())
         known = {self._key(row["params"]): row["curve"] for row in rows}
         missing = {key: point for point in points if (key := self._key(point)) not in known}
         with ProcessPoolExecutor(len(os.sched_getaffinity(0)), get_context("spawn")) as pool:
-            begun = {key: pool.submit(self._train, point, seed) for key, point in missing.items()}
+            begun = {key: pool.submit(self._train, point) for key, point in missing.items()}
             for key, future in begun.items():
                 known[key] = future.result()
                 with file.open("a") as lines:
@@ -56,12 +56,12 @@ class Subject:
         params = find_model(self.model).Params
         return json.dumps(params.effective(params.parse(point).model_dump()))
 
-    def _train(self, point: Point, seed: int) -> Curve:
+    def _train(self, point: Point) -> Curve:
         runtime.configure(1)
         task = find_model(self.model).task
         data = _read(self.data, self.features, task)
         started, curve = time.process_time(), []
-        recipe = Recipe(model=self.model, params=point, metric=DEFAULTS[task], seed=seed)
+        recipe = Recipe(model=self.model, params=point, metric=DEFAULTS[task], seed=0)
         try:
             trainer = Trainer(recipe, data)
             for result in trainer.run(lambda: time.process_time() - started > self.seconds):

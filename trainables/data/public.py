@@ -1,8 +1,10 @@
 """The public data sets that are known by name."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from trainables.data.parts import Task
+if TYPE_CHECKING:
+    from trainables.data.parts import Task
 
 _PLANETOID = (
     "https://raw.githubusercontent.com/kimiyoung/planetoid/"
@@ -12,7 +14,7 @@ _PLANETOID = (
 
 @dataclass(frozen=True, kw_only=True)
 class Public:
-    task: Task
+    task: "Task"
     # A folder that holds the files, or a zip archive with them in a folder of its own name.
     url: str
     sha256: dict[str, str]
