@@ -1,0 +1,50 @@
+format_version: 1
+model: ease
+model_digest: null
+params:
+  l2: 0.001
+metric: recall@20
+valid:
+  recall@20: 0.43390804597701144
+  ndcg@20: 0.22456977559001462
+  precision@20: 0.04655172413793104
+  hit@20: 0.6724137931034483
+  map@20: 0.12368789444594132
+  mrr@20: 0.2137847066726377
+  coverage@20: 0.8412698412698413
+trial: 0
+best_epoch: 1
+best_step: 1
+validate_every: 1
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: 4.0
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 1
+synthetic: false
+fingerprint: 981abb8de34ae43e
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

@@ -1,0 +1,70 @@
+format_version: 1
+model: lightgcn
+model_digest: null
+params:
+  embedding_dim: 8
+  l2: 0.001
+  dropout: 0.0
+  lr: 0.05
+  lr_halving: 400
+  averaging: true
+  epochs: 96
+  patience: 100
+  layers: 3
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 32768
+  sampling: pairs
+  loss: softmax
+  negatives: 2048
+  temperature: 0.1
+  norm_power: 0.4
+  receiver_power: 0.6
+  sender_power: 0.3
+  own_weight: 0.2
+metric: recall@20
+valid:
+  recall@20: 0.5241379310344827
+  ndcg@20: 0.269261096961204
+  precision@20: 0.05517241379310344
+  hit@20: 0.7068965517241379
+  map@20: 0.1562407800900648
+  mrr@20: 0.2394966384190522
+  coverage@20: 0.8174603174603174
+trial: 3
+best_epoch: 80
+best_step: 80
+validate_every: 16
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: 4.0
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 1
+synthetic: false
+fingerprint: 981abb8de34ae43e
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

@@ -1,0 +1,63 @@
+format_version: 1
+model: mf
+model_digest: null
+params:
+  embedding_dim: 8
+  l2: 0.001
+  dropout: 0.0
+  lr: 0.01
+  lr_halving: 0
+  averaging: true
+  epochs: 96
+  patience: 30
+  batch_size: 8192
+  sampling: users
+  loss: bpr
+  negatives: 512
+  temperature: 0.1
+  norm_power: 0.4
+metric: recall@20
+valid:
+  recall@20: 0.393103448275862
+  ndcg@20: 0.16753121505421897
+  precision@20: 0.03879310344827586
+  hit@20: 0.5689655172413793
+  map@20: 0.07834035551187521
+  mrr@20: 0.12122496578365585
+  coverage@20: 0.6587301587301587
+trial: 4
+best_epoch: 64
+best_step: 64
+validate_every: 16
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: 4.0
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 1
+synthetic: false
+fingerprint: 981abb8de34ae43e
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

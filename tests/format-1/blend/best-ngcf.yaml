@@ -1,0 +1,67 @@
+format_version: 1
+model: ngcf
+model_digest: null
+params:
+  embedding_dim: 8
+  l2: 0.001
+  dropout: 0.2
+  lr: 0.01
+  lr_halving: 400
+  averaging: true
+  epochs: 96
+  patience: 30
+  layers: 1
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 8192
+  sampling: pairs
+  loss: softmax
+  negatives: 512
+  temperature: 0.08
+  norm_power: 0.4
+metric: recall@20
+valid:
+  recall@20: 0.49022988505747134
+  ndcg@20: 0.22321750080035713
+  precision@20: 0.0456896551724138
+  hit@20: 0.7241379310344828
+  map@20: 0.11403282002032937
+  mrr@20: 0.1877616379237763
+  coverage@20: 0.7777777777777778
+trial: 5
+best_epoch: 96
+best_step: 96
+validate_every: 16
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: 4.0
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 1
+synthetic: false
+fingerprint: 981abb8de34ae43e
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

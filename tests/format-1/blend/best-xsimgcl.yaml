@@ -1,0 +1,70 @@
+format_version: 1
+model: xsimgcl
+model_digest: null
+params:
+  embedding_dim: 8
+  l2: 0.001
+  dropout: 0.0
+  lr: 0.02
+  lr_halving: 0
+  averaging: true
+  epochs: 96
+  patience: 30
+  layers: 2
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 16384
+  sampling: users
+  loss: bpr
+  negatives: 512
+  temperature: 0.1
+  norm_power: 0.4
+  contrast: 0.05
+  contrast_temperature: 0.15
+  noise: 0.1
+metric: recall@20
+valid:
+  recall@20: 0.2933908045977011
+  ndcg@20: 0.1691975245111532
+  precision@20: 0.02931034482758621
+  hit@20: 0.4827586206896552
+  map@20: 0.1055257448467988
+  mrr@20: 0.16988649028456332
+  coverage@20: 0.9841269841269841
+trial: 6
+best_epoch: 64
+best_step: 64
+validate_every: 16
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: 4.0
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 1
+synthetic: false
+fingerprint: 981abb8de34ae43e
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

@@ -1,0 +1,70 @@
+format_version: 1
+model: lightgcn
+model_digest: null
+params:
+  embedding_dim: 4
+  l2: 1.0e-05
+  dropout: 0.0
+  lr: 0.05
+  lr_halving: 400
+  averaging: true
+  epochs: 600
+  patience: 0
+  layers: 3
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 32768
+  sampling: pairs
+  loss: softmax
+  negatives: 2048
+  temperature: 0.1
+  norm_power: 0.4
+  receiver_power: 0.6
+  sender_power: 0.3
+  own_weight: 0.2
+metric: recall@20
+valid:
+  recall@20: 0.6693548387096775
+  ndcg@20: 0.357497753534262
+  precision@20: 0.07419354838709677
+  hit@20: 0.8870967741935484
+  map@20: 0.2094161450917356
+  mrr@20: 0.3406063901532293
+  coverage@20: 0.5594405594405595
+trial: 1
+best_epoch: 560
+best_step: 560
+validate_every: 16
+refit: false
+seed: 0
+threads: 2
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: null
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 0
+synthetic: false
+fingerprint: f923fa72e33347cb
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

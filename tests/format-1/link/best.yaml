@@ -1,0 +1,65 @@
+format_version: 1
+model: gcn
+model_digest: null
+params:
+  embedding_dim: 4
+  l2: 0.0
+  dropout: 0.0
+  lr: 0.01
+  lr_halving: 0
+  averaging: false
+  epochs: 20
+  patience: 50
+  layers: 2
+  edge_dropout: 0.0
+  self_loops: true
+  backend: bag
+  masking: 0.0
+  idf: false
+  propagation: convolve
+  row_norm: true
+  hop_decay: 1.0
+  norm_power: 1.0
+  scale: 16.0
+metric: auc
+valid:
+  auc: 0.722117202268431
+  ap: 0.657529765514197
+  hits@20: 1.0
+  mrr: 0.19727076254536208
+trial: 0
+best_epoch: 19
+best_step: 19
+validate_every: 1
+refit: false
+seed: 3
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/edges.csv
+  features: /tmp/format-1/nodes.csv
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: null
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 0
+synthetic: false
+fingerprint: ad2cfe549584e635
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

@@ -1,0 +1,68 @@
+format_version: 1
+model: last_layer
+model_digest: d20745783923070c
+params:
+  embedding_dim: 4
+  l2: 0.0
+  dropout: 0.0
+  lr: 0.01
+  lr_halving: 0
+  averaging: false
+  epochs: 32
+  patience: 30
+  layers: 2
+  edge_dropout: 0.0
+  self_loops: false
+  backend: bag
+  batch_size: 2048
+  sampling: users
+  loss: bpr
+  negatives: 512
+  temperature: 0.1
+  norm_power: 0.4
+  keep: 0.2
+metric: ndcg@10
+valid:
+  recall@10: 0.22096774193548385
+  ndcg@10: 0.14519518974508988
+  precision@10: 0.056451612903225805
+  hit@10: 0.4032258064516129
+  map@10: 0.08774268219832736
+  mrr@10: 0.16706989247311826
+  coverage@10: 0.16783216783216784
+trial: 0
+best_epoch: 32
+best_step: 32
+validate_every: 16
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/ratings.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: null
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 0
+synthetic: false
+fingerprint: f923fa72e33347cb
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0

@@ -1,0 +1,65 @@
+format_version: 1
+model: gcn
+model_digest: null
+params:
+  embedding_dim: 4
+  l2: 0.0
+  dropout: 0.0
+  lr: 0.01
+  lr_halving: 0
+  averaging: false
+  epochs: 10
+  patience: 50
+  layers: 2
+  edge_dropout: 0.0
+  self_loops: true
+  backend: bag
+  masking: 0.0
+  idf: false
+  propagation: convolve
+  row_norm: true
+  hop_decay: 1.0
+  norm_power: 1.0
+  scale: 16.0
+metric: auc
+valid:
+  auc: 0.8344875346260389
+  ap: 0.7987106415724355
+  hits@20: 0.9210526315789473
+  mrr: 0.2724597872389953
+trial: 0
+best_epoch: 4
+best_step: 4
+validate_every: 1
+refit: false
+seed: 0
+threads: 1
+device: cpu
+precision: float32
+data:
+  location: /tmp/format-1/two_sides.csv
+  features: null
+  columns: null
+  header: null
+  layout: null
+  separator: null
+  encoding: null
+  sheet: null
+  date_order: null
+  min_rating: null
+  k_core: 0
+  split: random
+  ratios:
+  - 0.8
+  - 0.1
+  - 0.1
+  split_seed: 0
+synthetic: false
+fingerprint: 5b620f4d1975c904
+versions:
+  graphtune: 0.1.0
+  torch: 2.13.0+cpu
+  numpy: 2.4.6
+  pandas: 3.1.2
+  ray: 2.61.0
+  optuna: 5.1.0
