@@ -15,7 +15,10 @@ FLAGS = {
     "date_order": ("dmy|mdy", "how to read dates such as 01/02/2024"),
     "min_rating": ("X", "keep rows rated X or more"),
     "k_core": ("N", "keep users and items, or nodes, that have N pairs or more"),
-    "split": ("KIND", "random (default), user, time or leave-one-out"),
+    "split": ("KIND", "random, user, time, latest or leave-one-out (default: time, given times)"),
+    "bipartite": ("", "whether a graph has two sides, such as drugs and targets"),
+    "non_edges": ("KIND", "uniform, or matched to the held-out edges in nodes with no other edge"),
+    "scale_features": ("", "put each feature column on a scale of 0 to 1 (default: yes)"),
     "ratios": ("A/B/C", "train, validation and test shares (default: 80/10/10)"),
     "split_seed": ("N", "decides the split (default: 0)"),
 }

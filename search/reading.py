@@ -47,4 +47,4 @@ def read_data(
     say(short_form(source, dataset))
     if problem := why_untunable(dataset):
         raise InputError(problem)
-    return source, dataset
+    return dataset.source, dataset

@@ -11,7 +11,8 @@ def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
     found, data = dataset.survey, dataset.training
     totals = found.totals
     if "nodes" in totals:
-        kept, possible = totals["edges"], totals["nodes"] * (totals["nodes"] - 1) // 2
+        kept, nodes, left = totals["edges"], totals["nodes"], getattr(data, "left", 0)
+        possible = left * (nodes - left) or nodes * (nodes - 1) // 2
     else:
         kept, possible = totals["interactions"], totals["users"] * totals["items"]
     parts = {"train": data.train, "valid": data.valid.pairs, "test": dataset.test.pairs}
@@ -21,9 +22,11 @@ def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
         **totals,
         "density": kept / max(possible, 1),
         "files": found.files,
+        "notes": found.notes,
         "rows": found.rows,
         "dropped": found.dropped,
         "split": {name: len(pairs) for name, pairs in parts.items()},
+        "split_by": None if dataset.given else dataset.source.split,
         "carved": dataset.carved,
         "cold": found.cold,
         "fingerprint": dataset.fingerprint,
@@ -42,7 +45,7 @@ def _head(source: Source, dataset: Dataset, facts: dict[str, Any]) -> str:
     if facts["dropped"]:
         lines.append(f"of {facts['rows']:,} rows, left out: {_counts(facts['dropped'])}")
     lines.append(f"split: {_counts(facts['split'])}{carved}")
-    return "\n  ".join(lines)
+    return "\n  ".join([*lines, *facts["notes"]])
 
 
 def long_form(source: Source, dataset: Dataset) -> str:

@@ -29,7 +29,7 @@ def graph(folder, content=None, **options):
 
 def with_features(folder, name, save):
     save(folder / name) if callable(save) else (folder / name).write_text(save)
-    return graph(folder, features=str(folder / name))
+    return graph(folder, features=str(folder / name), scale_features=False)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
 from trainables.data.ids import number_ids
+from trainables.data.non_edges import held_out_non_edges
 from trainables.data.parts import (
     Dataset,
     HeldOut,
@@ -20,15 +21,19 @@ from trainables.data.parts import (
     Survey,
     distinct,
     keys_of,
+    no_pairs,
 )
+from trainables.data.scaling import scale_columns
+from trainables.data.sides import find_nodes, number_nodes
 from trainables.data.source import Source
-from trainables.data.splits import carve, deal, non_edges
+from trainables.data.splits import carve, deal, settle_split
 from trainables.data.tables import Events
 from trainables.errors import InputError
 
 # Sparse matrices here have 32-bit indices, and each pair is stored in both directions.
 MAX_PAIRS = 10**9
 MIN_PAIRS = 10
+SIDES_IGNORED = "the graph looks as if it had two sides, and is read as one (--no-bipartite)"
 
 Features = Callable[[pd.Index], tuple[pd.Index, csr_array]]
 
@@ -38,9 +43,9 @@ def build_interactions(tables: Sequence[Events], source: Source, survey: Survey)
     item, items = number_ids([table.right for table in tables])
     rows = np.stack([user, item], axis=1, dtype=np.int32, casting="unsafe")
     del user, item
-    train, valid, test = _three_parts(rows, tables, source, survey, link=False)
+    source, (train, valid, test) = _three_parts(rows, tables, source, survey, graph=False)
 
-    ids = {}
+    ids, test_only, ordered = {}, {}, []
     for side, (name, side_ids) in enumerate({"users": users, "items": items}.items()):
         # Ids that only test has go last, and out of the model's sight: test cannot shape a trial.
         trained, known, present = (np.zeros(len(side_ids), bool) for _ in range(3))
@@ -51,14 +56,20 @@ def build_interactions(tables: Sequence[Events], source: Source, survey: Survey)
         number = np.where(known, known.cumsum(), known.sum() + (~known).cumsum()) - 1
         for part in (train, valid, test):
             part[:, side] = number[part[:, side]]
-        ids[name] = side_ids[known].tolist()
+        early, late = side_ids[known], side_ids[present & ~known]
+        ids[name], test_only[name] = early.tolist(), late.tolist()
+        ordered.append(early.append(late))
     survey.totals["interactions"] = len(train) + len(valid) + len(test)
     shape = {name: len(known_ids) for name, known_ids in ids.items()}
     return Dataset(
         training=Interactions(**shape, train=train, valid=HeldOut(valid)),
         test=HeldOut(distinct(test)),
         ids=ids,
+        source=source,
         carved=len(tables) == 2,
+        given=len(tables) > 1,
+        test_only=test_only,
+        unwanted=_unwanted(tables, lambda wanted, end: ordered[end].get_indexer(wanted)),
         survey=survey,
     )
 
@@ -67,52 +78,89 @@ def build_network(
     tables: Sequence[Events], features: Features | None, source: Source, survey: Survey
 ) -> Dataset:
     """Every node is known in training, as in the papers; only edges are held out."""
-    ends = [table.left for table in tables] + [table.right for table in tables]
-    codes, ids = number_ids(ends)
-    rows = codes.reshape(2, -1).T
+    first, second = [table.left for table in tables], [table.right for table in tables]
+    named = any(table.two_sided for table in tables)
+    rows, ids, left = number_nodes(first, second, named=named, declared=source.bipartite)
+    if source.bipartite is False and number_nodes(first, second, named=named, declared=None)[2]:
+        survey.notes.append(SIDES_IGNORED)
     # With one feature of its own for each node, the first layer's weights are embeddings.
     matrix = eye_array(len(ids), dtype=np.float32, format="csr")
     if features and len(ids):
         described, matrix = features(ids)
-        linked, ids = ids, ids.union(described).sort_values()
-        rows = ids.get_indexer(linked)[rows]
-        place = ids.get_indexer(described), np.arange(len(described))
-        scatter = csr_array(
-            (np.ones(len(described), np.float32), place), (len(ids), len(described))
-        )
-        matrix = scatter @ matrix
-        if len(ids) > len(described):
-            survey.files.append(
-                f"{len(ids) - len(described):,} nodes have no features, and get zeros"
-            )
-    parts = _three_parts(np.sort(rows, axis=1), tables, source, survey, link=True)
+        matrix = scale_columns(matrix) if source.scale_features else matrix
+        if not left:
+            linked, ids = ids, ids.union(described).sort_values()
+            rows = ids.get_indexer(linked)[rows]
+        matrix = _by_node(matrix, described, ids, survey)
+    edges = np.sort(rows, axis=1)
+    source, parts = _three_parts(edges, tables, source, survey, graph=not left)
     if source.k_core:
         kept = np.unique(np.concatenate(parts))
         parts = [np.searchsorted(kept, part).astype(np.int32) for part in parts]
         ids, matrix = ids[kept], matrix[kept] if features else matrix[kept][:, kept]
+        left = int((kept < left).sum())
     train, valid, test = parts
-    edges = distinct(np.concatenate(parts))
-    # Drawn as if there were no test part; only one that hits a test edge gives way to the next.
-    known, seed = distinct(np.concatenate([train, valid])), source.split_seed
-    drawn = non_edges(known, len(ids), 4 * len(valid) + 100, [seed, 1])
-    valid_negatives = distinct(drawn[~np.isin(keys_of(drawn), keys_of(test))][: len(valid)])
-    taken = distinct(np.concatenate([edges, valid_negatives]))
-    test_negatives = distinct(non_edges(taken, len(ids), len(test), [seed, 2]))
-    survey.totals |= {"nodes": len(ids), "edges": len(edges)}
+    draw = source.non_edges or ("matched" if left or source.split != "random" else "uniform")
+    for_valid, for_test = held_out_non_edges(
+        *parts, nodes=len(ids), left=left, matched=draw == "matched", seed=source.split_seed
+    )
+    survey.totals |= {"nodes": len(ids), "edges": sum(map(len, parts))}
     survey.cold["nodes"] = len(np.setdiff1d(np.concatenate([valid, test]), train))
+    if left:
+        survey.notes.append(
+            f"the graph has two sides, of {left:,} and {len(ids) - left:,} nodes; "
+            "non-edges and new links join the two"
+        )
     training = Network(
         nodes=len(ids),
+        left=left,
         features=matrix.astype(np.float32).sorted_indices(),
         train=train,
-        valid=HeldOut(valid, valid_negatives),
+        valid=HeldOut(valid, for_valid),
     )
     return Dataset(
         training=training,
-        test=HeldOut(test, test_negatives),
+        test=HeldOut(test, for_test),
         ids={"nodes": ids.tolist()},
+        source=source.model_copy(update={"bipartite": bool(left), "non_edges": draw}),
         carved=len(tables) == 2,
+        given=len(tables) > 1,
+        unwanted=_unwanted(tables, lambda wanted, end: find_nodes(ids, left, wanted, end)),
         survey=survey,
     )
+
+
+def _by_node(matrix: csr_array, described: pd.Index, ids: pd.Index, survey: Survey) -> csr_array:
+    """The features' rows, which are those of `described`, in the order of `ids`."""
+    row = described.get_indexer(ids)
+    if len(both := ids[ids.duplicated() & (row >= 0)]):
+        raise InputError(
+            f"both sides of the graph have a node {both[0]!r}, so its features could be either's; "
+            "give each side ids of its own, such as u1 and i1"
+        )
+    node = np.flatnonzero(row >= 0)
+    if len(node) < len(ids):
+        survey.files.append(f"{len(ids) - len(node):,} nodes have no features, and get zeros")
+    if len(node) < len(described):
+        survey.files.append(
+            f"{len(described) - len(node):,} nodes with features have no edge to show their side, "
+            "and are left out"
+        )
+    ones = np.ones(len(node), np.float32)
+    return csr_array((ones, (node, row[node])), (len(ids), len(described))) @ matrix
+
+
+def _unwanted(
+    tables: Sequence[Events], number: Callable[[pd.Series, int], NDArray[np.intp]]
+) -> Pairs:
+    """The rows that did not count, where both their ids are known from rows that did."""
+    found = [
+        np.stack([number(ids, end) for end, ids in enumerate(table.unwanted)], axis=1)
+        for table in tables
+        if table.unwanted
+    ]
+    pairs = np.concatenate([no_pairs(), *found])
+    return distinct(pairs[(pairs >= 0).all(axis=1)])
 
 
 def why_untunable(dataset: Dataset) -> str | None:
@@ -141,23 +189,28 @@ def _three_parts(
     source: Source,
     survey: Survey,
     *,
-    link: bool,
-) -> list[Pairs]:
+    graph: bool,
+) -> tuple[Source, list[Pairs]]:
+    """Returns the source too, with its split settled. A `graph` has nodes of one kind."""
     if len(rows) > MAX_PAIRS:
         raise InputError(f"{len(rows):,} rows are more than the {MAX_PAIRS:,} that can be held")
     cuts = np.cumsum([len(table.left) for table in tables])[:-1]
     merged = [
-        _merge(part, table.times, survey, link=link)
+        _merge(part, table.times, survey, graph=graph)
         for part, table in zip(np.split(rows, cuts), tables, strict=True)
     ]
     if len(tables) == 1:
         pairs, times = merged[0]
         if source.k_core:
-            core = _core(pairs, source.k_core, link=link)
+            core = _core(pairs, source.k_core, graph=graph)
             survey.drop(f"outside the {source.k_core}-core", len(pairs) - len(core))
             pairs, times = pairs[core], None if times is None else times[core]
-        part = deal(pairs, times, source)
-        return [pairs[part == index] for index in range(3)]
+        if source.split is None:
+            split, reason = settle_split(pairs, times, source, graph=graph)
+            source = source.model_copy(update={"split": split})
+            survey.notes += [reason] if reason else []
+        part = deal(pairs, times, source, graph=graph)
+        return source, [pairs[part == index] for index in range(3)]
 
     parts = [pairs for pairs, _ in merged]
     for index in range(1, len(parts)):
@@ -168,19 +221,19 @@ def _three_parts(
     if len(parts) == 2:
         part = carve(len(parts[0]), source)
         parts[:1] = parts[0][part == 0], parts[0][part == 1]
-    return parts
+    return source, parts
 
 
 def _merge(
-    rows: NDArray[np.integer], times: NDArray[np.float64] | None, survey: Survey, *, link: bool
+    rows: NDArray[np.integer], times: NDArray[np.float64] | None, survey: Survey, *, graph: bool
 ) -> tuple[Pairs, NDArray[np.float64] | None]:
     """Distinct pairs, each with its earliest time."""
-    if link:
+    if graph:
         proper = rows[:, 0] != rows[:, 1]
         survey.drop("self-loops", len(rows) - proper.sum())
         rows, times = rows[proper], None if times is None else times[proper]
     pairs = distinct(rows)
-    survey.drop("repeated or reversed" if link else "repeated", len(rows) - len(pairs))
+    survey.drop("repeated or reversed" if graph else "repeated", len(rows) - len(pairs))
     if times is not None:
         order = np.argsort(keys := keys_of(rows))
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
@@ -188,9 +241,9 @@ def _merge(
     return pairs, times
 
 
-def _core(pairs: Pairs, k: int, *, link: bool) -> NDArray[np.intp]:
+def _core(pairs: Pairs, k: int, *, graph: bool) -> NDArray[np.intp]:
     """The places of the pairs that are left when all ends with fewer than k are peeled away."""
-    ends = pairs if link or not len(pairs) else pairs + np.array([0, pairs[:, 0].max() + 1])
+    ends = pairs if graph or not len(pairs) else pairs + np.array([0, pairs[:, 0].max() + 1])
     places = np.arange(len(pairs))
     while not (keep := (np.bincount(ends.ravel())[ends] >= k).all(axis=1)).all():
         ends, places = ends[keep], places[keep]

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -39,6 +39,8 @@ class Cells:
     separator: str = ""
     # Each line was one user and then their items; `rows` has the pairs.
     lists: bool = False
+    # The format says that the first two columns are the two sides of a graph.
+    two_sided: bool = False
 
     def error(self, line: object, problem: str) -> InputError:
         return InputError(f"{self.name}, line {line}: {problem}")
@@ -70,7 +72,8 @@ def read_cells(file: File, source: Source, *, lists: bool | None = False) -> Cel
     if lists or (lists is None and not source.separator and _looks_like_lists(sample)):
         return _lists(file.name, text, source.separator)
     separator = source.separator or _sniff(file.name, sample)
-    return _delimited(file.name, text, separator, f"{encoding}, separated by {separator!r}")
+    cells = _delimited(file.name, text, separator, f"{encoding}, separated by {separator!r}")
+    return replace(cells, two_sided=bool(re.match(rb"% *bip\b", text)))  # KONECT's first line
 
 
 def _sample(text: bytes) -> list[str]:

@@ -27,15 +27,18 @@ _READING = ("features", "columns", "header", "layout", "separator", "encoding", 
 
 def load(source: Source, task: Task) -> Dataset:
     if task == "recommend":
-        source.refuse("only link models take node features", "features")
+        source.refuse("only link models take node features", "features", "scale_features")
+        source.refuse("it is for link models", "bipartite", "non_edges")
     elif source.split in ("user", "leave-one-out"):
         source.refuse("a graph is split at random or by time", "split")
     if source.split == "leave-one-out":
         source.refuse("leave-one-out holds out one pair a user", "ratios")
     survey = Survey()
+    path = Path(source.location)
+    if source.location in NAMES or path.is_dir():  # these stay comparable with published figures
+        source = source.model_copy(update={"split": source.split or "random"})
     if source.location in NAMES:
         return _named(source, task, survey)
-    path = Path(source.location)
     if path.is_dir():
         tables = _folder(path, source, task, survey)
     else:
@@ -62,7 +65,7 @@ def _named(source: Source, task: Task, survey: Survey) -> Dataset:
         return build_interactions([events], source, survey)
 
     source.refuse(f"{name} has no ratings", "min_rating")
-    if source.split == "time":
+    if source.split in ("time", "latest"):
         source.refuse(f"{name} has no times", "split")
     if task == "recommend":
         table = sample_interactions()
@@ -82,7 +85,9 @@ def _numbered_network(
 
 
 def _folder(folder: Path, source: Source, task: Task, survey: Survey) -> list[Events]:
-    source.refuse("a folder's split is used as given", "split", "k_core")
+    source.refuse("a folder's split is used as given", "k_core")
+    if source.split != "random":
+        source.refuse("a folder's split is used as given", "split")
     tables: list[Events] = []
     for part, names in _PART_NAMES.items():
         # train.csv, train.csv.gz and RecBole's name.train.inter

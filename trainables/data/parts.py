@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from trainables.data.source import Source
+
 Task = Literal["recommend", "link"]
 # Rows of (user, item), or of (node, higher node): distinct and sorted.
 Pairs = NDArray[np.int32]
@@ -57,11 +59,21 @@ class Interactions(TrainingData):
     users: int
     items: int
 
+    def trained(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which users, and which items, have a training pair. A model knows no others."""
+        user, item = self.train.T
+        return (
+            np.bincount(user, minlength=self.users) > 0,
+            np.bincount(item, minlength=self.items) > 0,
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Network(TrainingData):
     nodes: int
     features: csr_array
+    # With two sides, the first has the nodes below this number. 0 means that there are no sides.
+    left: int = 0
 
     @property
     def featureless(self) -> bool:
@@ -75,6 +87,8 @@ class Survey:
 
     # For each file: its form, and the columns chosen.
     files: list[str] = field(default_factory=list)
+    # What was decided for the user, and why.
+    notes: list[str] = field(default_factory=list)
     rows: int = 0
     dropped: dict[str, int] = field(default_factory=dict)
     # Over all three parts.
@@ -94,9 +108,39 @@ class Dataset:
     training: TrainingData
     test: HeldOut
     ids: dict[str, list[str]]
+    # With all that the data has settled.
+    source: Source
     # Validation was taken out of a given train file, so the winner is refitted by default.
     carved: bool = False
+    # The test part is the user's own file, and so is never trained on.
+    given: bool = False
+    # The users and items that only test has, in the order of their numbers.
+    test_only: dict[str, list[str]] = field(default_factory=dict)
+    # Pairs that the file has and that do not count, such as low ratings. No list may offer them.
+    unwanted: Pairs = field(default_factory=no_pairs)
     survey: Survey
+
+    @property
+    def all_ids(self) -> dict[str, list[str]]:
+        return {side: ids + self.test_only.get(side, []) for side, ids in self.ids.items()}
+
+    @cached_property
+    def test_pairs(self) -> Pairs:
+        """The test pairs as rows of `all_ids`. A k-core leaves gaps in their own numbers."""
+        pairs = self.test.pairs.copy()
+        for column, side in zip(pairs.T, self.test_only, strict=False):
+            beyond = column >= (known := len(self.ids[side]))
+            column[beyond] = known + np.unique(column[beyond], return_inverse=True)[1]
+        return pairs
+
+    def whole(self) -> TrainingData:
+        """All three parts as training pairs, for the model that is served."""
+        data = self.training
+        train = distinct(np.concatenate([data.train, data.valid.pairs, self.test_pairs]))
+        data = replace(data, train=train, valid=HeldOut())
+        if isinstance(data, Interactions):
+            return replace(data, users=len(self.all_ids["users"]), items=len(self.all_ids["items"]))
+        return data
 
     @cached_property
     def fingerprint(self) -> str:
@@ -107,6 +151,7 @@ class Dataset:
         if isinstance(data, Network):
             arrays += [data.features.data, data.features.indices.astype(np.int32)]
             arrays += [data.features.indptr.astype(np.int64)]
+            arrays += [np.array([data.left], np.int64)] if data.left else []
         digest = hashlib.sha256(json.dumps([self.ids, [a.shape for a in arrays]]).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)

@@ -33,7 +33,11 @@ class Source(BaseModel):
     date_order: Literal["dmy", "mdy"] | None = None
     min_rating: float | None = None
     k_core: int = Field(default=0, ge=0)
-    split: Literal["random", "user", "time", "leave-one-out"] = "random"
+    # These three are None until the data has settled them.
+    split: Literal["random", "user", "time", "latest", "leave-one-out"] | None = None
+    bipartite: bool | None = None
+    non_edges: Literal["uniform", "matched"] | None = None
+    scale_features: bool = True
     ratios: tuple[float, float, float] = (0.8, 0.1, 0.1)
     split_seed: int = Field(default=0, ge=0)
 

@@ -7,9 +7,13 @@ from trainables.data.parts import Pairs
 from trainables.data.source import Source
 
 Parts = NDArray[np.int8]
+# A cut in time must leave this many held-out users with a history, or this share of all users.
+_ENOUGH_USERS, _ENOUGH_SHARE = 100, 0.25
 
 
-def deal(pairs: Pairs, times: NDArray[np.float64] | None, source: Source) -> Parts:
+def deal(
+    pairs: Pairs, times: NDArray[np.float64] | None, source: Source, *, graph: bool = False
+) -> Parts:
     """`pairs` are distinct and sorted, so the order of a file's rows decides nothing."""
     rng = np.random.default_rng(source.split_seed)
     _, valid_share, test_share = source.ratios
@@ -23,8 +27,9 @@ def deal(pairs: Pairs, times: NDArray[np.float64] | None, source: Source) -> Par
         return parts
 
     order = _chronological(len(pairs), times, rng)
-    order = order[np.argsort(pairs[order, 0], kind="stable")]
-    user, degree = pairs[:, 0], np.bincount(pairs[:, 0])
+    owners = _owners(pairs, times, graph)
+    order = order[np.argsort(owners[order], kind="stable")]
+    user, degree = owners[order], np.bincount(owners)
     if source.split == "leave-one-out":
         tests = (degree >= 3).astype(int)
         held = 2 * tests
@@ -48,17 +53,32 @@ def carve(count: int, source: Source) -> Parts:
     return np.random.default_rng(source.split_seed).permutation(in_order)
 
 
-def non_edges(edges: Pairs, nodes: int, count: int, seed: list[int]) -> NDArray[np.int64]:
-    """Up to `count` distinct unordered pairs outside the sorted `edges`, in random order."""
-    node = np.arange(nodes, dtype=np.int64)
-    # Cells of the upper triangle are numbered row by row.
-    row_start = node * (2 * nodes - node - 1) // 2
-    taken = row_start[edges[:, 0]] + edges[:, 1] - edges[:, 0] - 1
-    free = nodes * (nodes - 1) // 2 - len(edges)
-    nth = np.random.default_rng(seed).choice(free, min(count, free), replace=False)
-    cell = nth + np.searchsorted(taken - np.arange(len(taken)), nth, side="right")
-    row = np.searchsorted(row_start, cell, side="right") - 1
-    return np.stack([row, cell - row_start[row] + row + 1], axis=1)
+def settle_split(
+    pairs: Pairs, times: NDArray[np.float64] | None, source: Source, *, graph: bool = False
+) -> tuple[str, str | None]:
+    """The kind of split for a file that was given none, and the reason if it needs one."""
+    if times is None or not len(times) or times.min() == times.max():
+        return "random", None
+    part = deal(pairs, times, source.model_copy(update={"split": "time"}))
+    owners = _owners(pairs, times, graph)
+    trained = pairs[part == 0] if graph else owners[part == 0]
+    fewest = min(int(np.isin(np.unique(owners[part == held]), trained).sum()) for held in (1, 2))
+    if fewest >= min(_ENOUGH_USERS, _ENOUGH_SHARE * len(np.unique(owners))):
+        return "time", "split by time, since the file has times; --split random ignores them"
+    who = "node" if graph else "user"
+    return "latest", (
+        f"each {who}'s latest pairs are held out: one cut in time would leave only {fewest:,} "
+        f"held-out {who}s with a history"
+    )
+
+
+def _owners(pairs: Pairs, times: NDArray[np.float64] | None, graph: bool) -> NDArray[np.int32]:
+    """Whose each pair is: the user's or, in a graph with one side, the newer node's."""
+    if not graph or times is None or not len(pairs):
+        return pairs[:, 0]
+    arrived = np.full(pairs.max() + 1, np.inf)
+    np.minimum.at(arrived, pairs.ravel(), times.repeat(2))
+    return np.where(arrived[pairs[:, 1]] > arrived[pairs[:, 0]], pairs[:, 1], pairs[:, 0])
 
 
 def _chronological(

@@ -10,7 +10,8 @@ from trainables.data.cells import read_cells
 from trainables.data.columns import EDGES, INTERACTIONS, assign, column_names
 from trainables.data.opening import File
 from trainables.data.parts import Survey, Task
-from trainables.data.rows import Table, find_table
+from trainables.data.rows import Table, find_table, plain
+from trainables.data.sides import names_two_kinds
 from trainables.data.source import Source
 from trainables.data.values import BLANKS, as_numbers, read_numbers, read_times
 from trainables.errors import InputError
@@ -31,6 +32,10 @@ class Events:
     right: pd.Series
     times: NDArray[np.float64] | None = None
     layout: Layout | None = None
+    # Both ids of the rows that do not count.
+    unwanted: tuple[pd.Series, pd.Series] | None = None
+    # The file says that its two columns are the two sides of a graph.
+    two_sided: bool = False
 
 
 def read_events(
@@ -75,14 +80,38 @@ def read_events(
             )
     keep = _interactions(table, chosen, source.min_rating, survey)
     rows = table.rows[[chosen[role] for role in (first, second, "time") if role in chosen]]
-    rows = rows if keep.all() else rows[keep]
+    unwanted = None
+    if not keep.all():
+        rows, unwanted = rows[keep], (rows[chosen[first]][~keep], rows[chosen[second]][~keep])
     left, right = (rows[chosen[role]].rename(cells.name) for role in (first, second))
-    events = Events(left, right, layout=Layout(cells.lists, columns, chosen))
-    if source.split in ("time", "leave-one-out") and "time" in chosen:
-        events.times = read_times(rows[chosen["time"]], cells, source.date_order)
-    elif source.split == "time":
+    names = (plain(table.names.get(chosen[role], "")) for role in (first, second))
+    two_sided = cells.two_sided or names_two_kinds(*names)
+    times = None
+    if "time" in chosen and source.split not in ("random", "user"):
+        times = _times(rows[chosen["time"]], table, source, survey)
+    elif source.split in ("time", "latest"):
         raise InputError(f"{cells.name} has no time column to split by; name one with --columns")
-    return events
+    return Events(left, right, times, Layout(cells.lists, columns, chosen), unwanted, two_sided)
+
+
+def _times(
+    text: pd.Series, table: Table, source: Source, survey: Survey
+) -> NDArray[np.float64] | None:
+    """A row without a time counts as the oldest, and so is trained on."""
+    if source.split is None and not text.str.contains(r"\d").mean() > 0.5:
+        survey.notes.append("most rows have no date or number in the time column, so it is unused")
+        return None
+    blank = text.isin([form for word in BLANKS for form in (word, word.upper(), "NaN", "NaT")])
+    times = np.full(len(text), -np.inf)
+    try:
+        dated = text if blank.all() or not blank.any() else text[~blank]
+        times[~blank] = read_times(dated, table.cells, source.date_order)
+    except InputError as error:
+        other_way = "" if source.split else ". Or ignore the times, with --split random"
+        raise InputError(f"{error}{other_way}") from None
+    if blank.any():
+        survey.notes.append(f"{blank.sum():,} rows have no time, and count as the oldest")
+    return times
 
 
 def _refuse_even_lists(table: Table) -> None:
