@@ -41,7 +41,9 @@ class Agenda:
 
     def open_models(self) -> list[str]:
         """Those that have a configuration left to try."""
-        return [model for model, space in self.spaces.items() if self._begun[model] < space.size]
+        return [
+            model for model, space in self.spaces.items() if not space.grid or self._left[model]
+        ]
 
     def next(self, number: int, running: Collection[Record]) -> Record:
         model = self._next_model(running)
@@ -75,7 +77,7 @@ class Agenda:
         self._seconds[model].append(record.seconds)
         gained = self.standings.leaders.get(model) is record
         self._stale[model] = 0 if gained else self._stale[model] + 1
-        # Such a default lies outside the ranges, and its score says little of the nearest point.
+        # The score of a default that had only its allowance says little of its values.
         if not (record.origin == "default" and record.cut_short):
             self._samplers[model].learn(record)
 

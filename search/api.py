@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from search.options import Options, checked
+from trainables.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,11 +37,13 @@ class Result:
 
 
 def search(
-    model: str | Sequence[str] = "auto",
+    model: str | Sequence[str] | None = None,
     data: "str | Path | pd.DataFrame | Data | None" = None,
     **options: Unpack[Options],
 ) -> Result:
     """Search `model` on `data`, or go on with that search, and export the winner.
+
+    What is left out is taken from the output folder's search; in a new one the model is `auto`.
 
     Raises `InputError` for bad input, and `SearchError` if the search ran and has no winner.
     """
@@ -51,7 +54,7 @@ def search(
     from search.machines import Machines
     from search.planning import make_plan
     from search.searching import run_search
-    from trainables.final import refit_ratio
+    from trainables.final import give_back_ratio, refit_ratio
 
     machines = Machines(
         address=cluster.find_address(options.get("address")),
@@ -59,11 +62,13 @@ def search(
         gpus_per_trial=options.get("gpus_per_trial"),
     )
     plan, out = make_plan(model, data, options)
+    limits = checked({name: plan.request.get(name) for name in ("trials", "time")})
     budget = Budget(
-        trials=options.get("trials", math.inf),
-        seconds=float(options.get("time", math.inf if "trials" in options else _DEFAULT_SECONDS)),
+        trials=limits.get("trials", math.inf),
+        seconds=float(limits.get("time", math.inf if limits else _DEFAULT_SECONDS)),
         start=started,
         refit_ratio=refit_ratio(plan.dataset) if plan.refit else 0,
+        give_back_ratio=give_back_ratio(plan.dataset),
         checkpoint_every=float(options.get("checkpoint_every", Budget.checkpoint_every)),
     )
     summary = run_search(plan, out, budget, machines)
@@ -71,11 +76,14 @@ def search(
     return Result(out, **{name: summary[name] for name in named}, summary=summary)
 
 
-def load(folder: Path | str) -> "Fitted":
-    """The model that a search exported. Neither Ray nor the original data is needed."""
+def load(folder: Path | str, *, tested: bool = False) -> "Fitted":
+    """The model that a search exported. Neither Ray nor the original data is needed.
+
+    With `tested`, it is the model as it was tested, before it took in the held-out rows.
+    """
     from search.fitted import Fitted
 
-    return Fitted(Path(folder).expanduser())
+    return Fitted(Path(folder).expanduser(), tested)
 
 
 def report(folder: Path | str) -> Path:
@@ -85,4 +93,6 @@ def report(folder: Path | str) -> Path:
     from search.study import read_journal
 
     found = Folder.of_search(folder)
+    if found.summary.exists() and not found.journal.exists():
+        raise InputError(f"{found.journal} is missing, and the report is made from it")
     return write_report(found, read_journal(found.journal))

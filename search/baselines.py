@@ -22,11 +22,15 @@ from trainables.models import find_model
 from trainables.trainer import Recipe, Trainer
 
 NAMES: dict[Task, tuple[str, ...]] = {
-    "recommend": ("popularity", "ease", "itemknn"),
-    "link": ("common_neighbours", "adamic_adar", "feature_similarity"),
+    "recommend": ("popularity", "itemknn", "ease"),
+    "link": ("degree", "adamic_adar", "common_neighbours", "feature_similarity"),
 }
-# Of one core, for this share of the search's time; or for so long, if that has no limit.
-_SHARE, _UNTIMED_SECONDS = 0.06, 120.0
+# These run whatever the time: without them a verdict cannot say whether anything was learnt.
+ESSENTIAL = ("popularity", "degree", "adamic_adar")
+# Shares of the command's time, on one core: for the baselines' first settings, and for the others.
+_FIRST_SHARE, _TUNING_SHARE = 0.25, 0.06
+# Under `--trials` alone, they take their shares of so many seconds.
+_UNTIMED_SECONDS = 2000.0
 
 
 @dataclass
@@ -35,8 +39,10 @@ class Baselines:
 
     best: dict[str, Record] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
-    # The time that they had, if more would have let more be tried.
-    short_of: float | None = None
+    # How many of its settings each has tried.
+    tried: dict[str, int] = field(default_factory=dict)
+    # More time would let more be tried.
+    unfinished: bool = True
     seconds: float = 0.0
 
     @classmethod
@@ -45,22 +51,37 @@ class Baselines:
         return replace(cls(**stored), best=best)
 
 
-def tune_baselines(metric: str, allowance: float, data: TrainingData, device: str) -> Baselines:
-    """Each has a small grid. They take turns, so that all have a score before any has two."""
+def settings(name: str) -> list[dict[str, Any]]:
+    return Space.build(find_model(name).Params, {}).starts
+
+
+def tune_baselines(
+    metric: str, seconds: float, earlier: Baselines, data: TrainingData, device: str
+) -> Baselines:
+    """Each has a small grid. They take turns, so that all have a score before any has two.
+
+    It goes on from `earlier`, and takes its share of so many `seconds`.
+    """
     names = NAMES["link" if isinstance(data, Network) else "recommend"]
-    found, started = Baselines(), time.perf_counter()
-    grids = ([(name, p) for p in Space.build(find_model(name).Params, {}).starts] for name in names)
+    found = Baselines(dict(earlier.best), tried=dict(earlier.tried), unfinished=False)
+    started, tuning = time.perf_counter(), 0.0
+    grids = ([(name, p) for p in settings(name)[found.tried.get(name, 0) :]] for name in names)
     for name, params in (one for turn in zip_longest(*grids) for one in turn if one):
         kind, best = find_model(name), found.best.get(name)
         parsed = kind.Params.parse(params)
-        seconds = best.seconds if best else kind.core_seconds(parsed, data)
+        cost = best.seconds if best else kind.core_seconds(parsed, data)
+        spent = time.perf_counter() - started
+        spare = _TUNING_SHARE * seconds - tuning if best else _FIRST_SHARE * seconds - spent
+        if name in found.skipped:
+            continue
         if name == "feature_similarity" and isinstance(data, Network) and data.featureless:
             found.skipped[name] = "the graph has no features"
-        elif (needed := kind.memory(parsed, data)) > total_memory() / 2:
+        elif name not in ESSENTIAL and (needed := kind.memory(parsed, data)) > total_memory() / 2:
             found.skipped[name] = f"it needs about {needed / 1e9:,.1f} GB of memory"
-        elif time.perf_counter() - started + seconds > allowance:
-            found.skipped[name] = f"it needs about {seconds:,.1f} s, more than this budget spares"
-            found.short_of = allowance
+        elif name not in ESSENTIAL and cost > spare:
+            more = (spent + cost) / _FIRST_SHARE
+            found.skipped[name] = f"it needs about {cost:,.1f} s, and so {more:,.0f} s more --time"
+            found.unfinished = True
         else:
             try:
                 record = _score(Recipe(model=name, params=params, metric=metric, seed=0), data)
@@ -68,8 +89,10 @@ def tune_baselines(metric: str, allowance: float, data: TrainingData, device: st
                 found.skipped[name] = reason_for(error)
             else:
                 found.best[name] = record if record.beats(best) or not best else best
+                found.tried[name] = found.tried.get(name, 0) + 1
+                tuning += record.seconds * bool(best)
     found.skipped = {name: why for name, why in found.skipped.items() if name not in found.best}
-    found.seconds = time.perf_counter() - started
+    found.seconds = earlier.seconds + time.perf_counter() - started
     return found
 
 
@@ -90,17 +113,16 @@ def _score(recipe: Recipe, data: TrainingData) -> Record:
 class BaselineTask:
     """Tunes them on one core of the cluster, beside the first trials. The journal keeps them."""
 
-    def __init__(self, plan: Plan, study: Study, budget: Budget) -> None:
+    def __init__(self, plan: Plan, study: Study) -> None:
         self.plan, self.study = plan, study
         self.task: Any = None
-        self.allowance = _SHARE * budget.seconds if budget.timed else _UNTIMED_SECONDS
         stored = study.notes.get("baselines") if plan.baselines else None
-        self.found = Baselines.restore(stored) if stored else Baselines(short_of=0)
+        self.found = Baselines.restore(stored) if stored else Baselines(unfinished=plan.baselines)
 
-    def start(self) -> None:
-        short_of = self.found.short_of
-        if self.plan.baselines and short_of is not None and short_of < self.allowance:
-            job = Job(partial(tune_baselines, self.plan.metric, self.allowance))
+    def start(self, budget: Budget) -> None:
+        seconds = budget.seconds - budget.spent if budget.timed else _UNTIMED_SECONDS
+        if self.found.unfinished:
+            job = Job(partial(tune_baselines, self.plan.metric, seconds, self.found))
             self.task = submit(job, self.plan.dataset.training)
 
     def poll(self, seconds: float = 0) -> bool:
@@ -123,5 +145,6 @@ class BaselineTask:
                 self._skip("the search ended before it had run")
 
     def _skip(self, why: str) -> None:
-        names = NAMES[self.plan.task]
-        self.found.skipped = {name: why for name in names if name not in self.found.best}
+        """The essential ones are cheap, and run here."""
+        found = tune_baselines(self.plan.metric, 0, self.found, self.plan.dataset.training, "cpu")
+        self.found = replace(found, skipped=dict.fromkeys(found.skipped, why), unfinished=True)

@@ -7,6 +7,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from search.files import FORMAT_VERSION, check_version, read_yaml, write
+from search.format_1 import reading_then
 from trainables.data.source import Source
 from trainables.errors import InputError
 from trainables.models import digest, read_model
@@ -44,6 +45,8 @@ class Best(BaseModel):
     def read(cls, path: Path) -> Self:
         content = read_yaml(path)
         check_version(content, path)
+        if content["format_version"] == 1 and isinstance(data := content.get("data"), dict):
+            content["data"] = data | reading_then("auc" in (content.get("valid") or ()))
         try:
             return cls.model_validate(content)
         except ValidationError as error:

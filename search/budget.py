@@ -18,6 +18,8 @@ class Budget:
     start: float
     # Steps of the refit for each step of the winning trial; 0 without one.
     refit_ratio: float = 0.0
+    # The same for the training on every row; 0 where the test part is not given back.
+    give_back_ratio: float = 0.0
     checkpoint_every: float = 60.0
 
     @property
@@ -35,5 +37,10 @@ class Budget:
         return self.start + self.seconds - _EXIT_SECONDS
 
     def final_seconds(self, train_seconds: float, closing_seconds: float) -> float:
-        """What it takes to refit, test and export a model that costs this much."""
+        """What it takes to refit and test a model that costs this much."""
         return self.refit_ratio * train_seconds + closing_seconds
+
+    def export_seconds(self, train_seconds: float, closing_seconds: float) -> float:
+        """The least that it needs if it wins: that, and folding the held-out rows in."""
+        folding = closing_seconds * bool(self.give_back_ratio)
+        return self.final_seconds(train_seconds, closing_seconds) + folding

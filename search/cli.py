@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TextIO
 
-from trainables.errors import DivergedError, InputError, SearchError
+from trainables.errors import DivergedError, InputError, SearchError, reason_for
 from trainables.models import find_model, model_names, read_model
 
 DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split folder"
@@ -85,6 +85,9 @@ class Parser(argparse.ArgumentParser):
         except (InputError, SearchError, DivergedError, OSError) as error:
             say(f"error: {error}")
             return 2 if isinstance(error, InputError) else 1
+        except SystemExit as error:  # only a model file can raise it here
+            say(f"error: {reason_for(error)}")
+            return 1
         except MemoryError:
             say("error: the machine ran out of memory")
             return 1

@@ -29,7 +29,9 @@ def sign(interval: Mapping[str, Any]) -> int:
     return 0 if interval["low"] is None else (interval["low"] > 0) - (interval["high"] < 0)
 
 
-def paired_interval(ours: Sequence[Final], theirs: Sequence[Final], metric: str) -> dict[str, Any]:
+def paired_interval(
+    ours: Sequence[Final], theirs: Sequence[Final], metric: str, confidence: float = CONFIDENCE
+) -> dict[str, Any]:
     """For the difference of their means over seeds.
 
     Its variance is that of the paired users or edges, plus that of each side's seeds; the degrees
@@ -45,5 +47,5 @@ def paired_interval(ours: Sequence[Final], theirs: Sequence[Final], metric: str)
     reach = 0.0
     if total := variances.sum():
         freedom = 1 / ((variances / total) ** 2 / [len(values) - 1 for values in sources]).sum()
-        reach = float(stdtrit(freedom, (1 + CONFIDENCE) / 2) * total**0.5)
+        reach = float(stdtrit(freedom, (1 + confidence) / 2) * total**0.5)
     return {"difference": difference, "low": difference - reach, "high": difference + reach}

@@ -47,8 +47,9 @@ def trial_line(plan: "Plan", standings: "Standings", record: "Record") -> str:
     head = f"trial {record.number:>3} {record.state:<8}"
     if len(plan.entrants) > 1:
         head += f" {record.model:<8}"
-    effective = entrant.kind.Params.effective(record.params)
-    searched = params_text({k: v for k, v in effective.items() if k in entrant.space.varied})
+    searched = params_text({k: v for k, v in record.params.items() if k in entrant.space.varied})
+    if record.continues is not None:
+        searched = f"(from trial {record.continues}) {searched}"
     if record.score is None:
         return f"{head} {record.reason}  {searched}"
     mark = "*" if record is standings.leader else " "
@@ -99,6 +100,9 @@ def print_winner(summary: Mapping[str, Any], folder: Path) -> None:
         print(f"  {f'{seeds} seeds':<11} {metric} {spreads}")
     if tests := {name: scores[metric] for name, scores in summary["baselines"].items()}:
         print(f"  baselines   test {metric}: {scores_text(tests)}")
+    if method := summary.get("served", {}).get("method"):
+        how = "trained again on every row" if method == "refit" else "held-out rows folded in"
+        print(f"  served      {how}, after the test")
     print(f"  written to  {folder / 'best.yaml'}, with report.html\nVerdict")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     for line in summary["verdict"]:

@@ -7,18 +7,18 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from threading import Event
 
-from optuna.distributions import CategoricalDistribution
-
 from search.agenda import Agenda
 from search.budget import Budget
 from search.files import write
 from search.folder import Folder
+from search.follow_ups import cut_by_time, follow_up, to_continue, to_rescore
+from search.hangs import slow_seconds
 from search.messages import Assignment, Progress
 from search.plan import Plan
 from search.record import Record
-from search.sampler import distribution
 from search.standings import Standings
 from search.stopping import Yardstick
+from search.store import Store
 from search.study import STATES, Study
 from search.timetable import Timetable
 from trainables.model import Learner
@@ -34,6 +34,8 @@ _GRACE_SECONDS = 0.5
 _HOPELESS_FAILURES = 20
 # A trial that loses its worker this often, with no checkpoint between, is taken for the cause.
 _LOSSES = 3
+# When the time ends, a user's model that has been silent this much longer than usual has hung.
+_SILENT_SECONDS = 3.0
 TIME_IS_UP = "the time is up"
 
 
@@ -51,7 +53,8 @@ class Director:
         self.plan, self.folder, self.study = plan, folder, study
         self.budget, self.interrupted = budget, interrupted
         self.on_finish: Callable[[Record], None] = lambda record: None
-        self.timetable = Timetable(plan, budget, study.notes.get("exported_at", 0.0))
+        self.store = Store(folder, study)
+        self.timetable = Timetable(plan, budget, self.store)
         self.standings = Standings()
         spaces = {model: plan.entrants[model].space for model in models}
         self.agenda = Agenda(spaces, plan.seed, self.standings, budget.timed)
@@ -59,17 +62,28 @@ class Director:
         # Begun and not finished: their driver or their worker was lost.
         self.waiting: list[Record] = []
         for record in study.records:
-            self.agenda.note(record)
-            if record.state in STATES:
-                self.standings.add(record)
-                self.agenda.learn(record)
-            else:
+            if record.state not in STATES:
+                self.agenda.note(record)
                 self.waiting.append(record)
+                continue
+            self.standings.add(record)
+            if not record.outdated:
+                self.agenda.note(record)
+                self.agenda.learn(record)
+        self.store.note_losses(self.standings)
+        left = budget.end - time.time()
+        earlier = to_rescore(study.records)
+        earlier += to_continue(study.records, self.standings, self._is_saved, left)
+        self.follow_ups = [record for record in earlier if record.model in models]
         # An interrupted trial that leads: it is exported, and goes on from its checkpoint later.
         self.unfinished: Record | None = None
         self._failed_before = self.standings.counts["failed"]
         self._weights: dict[int, bytes] = {}
         self._losses: Counter[int] = Counter()
+        # By trial: when it last reported, and its longest silence before that.
+        self._heard: dict[int, tuple[float, float]] = {}
+        # Trials cut short by time, whose checkpoints an extension goes on from.
+        self._paused = {record.name for record in cut_by_time(study.records, self.standings)}
         self.replan()
 
     @property
@@ -84,7 +98,7 @@ class Director:
             return "it was interrupted"
         if len(standings.finished) + len(self.running) >= self.budget.trials:
             return "all trials asked for have run"
-        if not (self.waiting or self.agenda.open_models()):
+        if not (self.waiting or self.follow_ups or self.agenda.open_models()):
             return "every configuration in the space has been tried"
         if time.time() + needed_seconds > self.deadline:
             return TIME_IS_UP
@@ -112,17 +126,30 @@ class Director:
         start = max(self.budget.start, time.time() + seconds - self.budget.seconds)
         self.budget = self.timetable.budget = replace(self.budget, start=start)
 
+    def make_room_for_rescoring(self, *, only: bool) -> None:
+        """Score the best outdated trial again, even past `--trials`: nothing else stands for it.
+
+        With `only`, the budget was spent, and no other trial may follow.
+        """
+        least = len(self.standings.finished) + len(self.waiting) + 1
+        self.budget = replace(self.budget, trials=least if only else max(self.budget.trials, least))
+
     def start(self, threads: int) -> tuple[int, Assignment]:
         record = self.waiting.pop(0) if self.waiting else self._begin(threads)
-        self.running[record.number] = record
+        self.running[record.number], self._heard[record.number] = record, (time.time(), 0.0)
         checkpoint, budget = self.folder.checkpoint(record.name), self.budget
-        if not checkpoint.exists():  # else the sums must be taken as before, to retrain exactly
+        trained = None
+        if (earlier := self._rescores(record)) and (weights := self.store.weights(earlier)):
+            trained = weights, earlier.result
+        if not (checkpoint.exists() or trained):  # else retraining must take its sums as they did
             record.threads = threads
+        outdated, record.outdated = record.outdated, False
         allowance = math.inf
         alone = min(budget.trials, self.plan.entrants[record.model].space.size) == 1
-        if record.origin == "default" and not alone:
+        if record.origin == "default" and not alone and (record.continues is None or earlier):
             share = min(_DEFAULT_SHARE * max(1, self.timetable.slots), _DEFAULT_CLOCK_SHARE)
             allowance = share * budget.seconds
+        leader = self.standings.leaders.get(record.model)
         return record.number, Assignment(
             recipe=self.plan.recipe(record),
             threads=record.threads,
@@ -131,12 +158,16 @@ class Director:
             allowance=allowance,
             yardstick=self._yardstick(record),
             to_keep=self.standings.score_to_keep(record),
+            to_lead=leader.result.score if leader and record.continues is None else -math.inf,
             checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
+            outdated=outdated,
+            trained=trained,
         )
 
     def report(self, number: int, progress: Progress) -> bool:
         """Take in a trial's progress, and say whether it goes on."""
-        record = self.running[number]
+        record, (heard_at, silence) = self.running[number], self._heard[number]
+        self._heard[number] = time.time(), max(silence, time.time() - heard_at)
         record.started = record.started or max(0, self.budget.spent - progress.seconds)
         record.seconds = (
             max(record.seconds, progress.seconds) if progress.error else progress.seconds
@@ -158,6 +189,8 @@ class Director:
         # The trial has the yardstick of when it began, and others may have finished since.
         if not ended and (yardstick := self._yardstick(record)):
             ended = yardstick.why_stop(record.curve)
+        if ended and (earlier := self._rescores(record)) and self.store.has_weights(earlier):
+            ended = earlier.reason  # its training is that trial's
         if ended:
             self._end(record, "time" if ended == "cut" else ended)
         elif record.beats(self.standings.leaders.get(record.model)):
@@ -171,7 +204,9 @@ class Director:
         """Take in that a trial's worker is gone, and say whether the trial will run again."""
         self._losses[number] += 1
         if self._losses[number] >= _LOSSES:
-            self.fail(number, f"its worker died {_LOSSES} times, perhaps for lack of memory")
+            self.fail(
+                number, f"its worker died {_LOSSES} times: it crashed, exited or lacked memory"
+            )
             return False
         record = self.running.pop(number)
         record.best, record.curve = None, []
@@ -181,6 +216,10 @@ class Director:
 
     def halt(self) -> None:
         """Close the running trials that count. The others run again if the search is resumed."""
+        if not self.interrupted.is_set():
+            for record in list(self.running.values()):
+                if silence := self._hung_for(record):
+                    self.fail(record.number, f"it hung: no step ended in its last {silence:.0f} s")
         scored = sorted((r for r in self.running.values() if r.best), key=lambda r: r.rank)
         if not self.interrupted.is_set():
             for record in scored:
@@ -195,23 +234,42 @@ class Director:
         self.running.clear()
 
     def _begin(self, threads: int) -> Record:
-        record = self.agenda.next(len(self.study.records), self.running.values())
-        entrant, several = self.plan.entrants[record.model], len(self.plan.entrants) > 1
-        record.threads, record.seeded = threads, issubclass(entrant.kind, Learner)
-        # Optuna holds a name to one kind of range in a study.
-        prefix = f"{record.model}." if several else ""
-        params = {prefix + k: v for k, v in entrant.space.inside(record.params).items()}
-        domains = {prefix + k: distribution(v) for k, v in entrant.space.domains.items()}
-        if several:
-            params["model"] = record.model
-            domains["model"] = CategoricalDistribution(sorted(self.plan.entrants))
-        self.study.begin(record, params, domains)
+        number = len(self.study.records)
+        if earlier := self.follow_ups.pop(0) if self.follow_ups else None:
+            self.agenda.note(record := follow_up(earlier, number))
+        else:
+            record = self.agenda.next(number, self.running.values())
+            record.threads = threads
+        record.seeded = issubclass(self.plan.entrants[record.model].kind, Learner)
+        self.study.begin(record, *self.plan.for_optuna(record))
+        if earlier and self._is_saved(earlier):
+            self.folder.checkpoint(earlier.name).replace(self.folder.checkpoint(record.name))
         return record
+
+    def _is_saved(self, record: Record) -> bool:
+        return self.folder.checkpoint(record.name).exists()
+
+    def _rescores(self, record: Record) -> Record | None:
+        """The outdated trial that this one stands for."""
+        earlier = None if record.continues is None else self.study.records[record.continues]
+        return earlier if earlier and earlier.outdated else None
+
+    def _hung_for(self, record: Record) -> float:
+        if self.plan.entrants[record.model].code is None:
+            return 0.0
+        heard_at, longest = self._heard[record.number]
+        known = self.standings.leaders.get(record.model, record)
+        usual = max(longest, record.closing_seconds, known.closing_seconds)
+        limit = _SILENT_SECONDS + 3 * usual + slow_seconds(self.plan.dataset.training)
+        silence = time.time() - heard_at
+        return silence if silence > limit else 0.0
 
     def _yardstick(self, record: Record) -> Yardstick | None:
         if record.origin == "default" and self.budget.timed:
             return None  # it has its allowance
         leader = self.standings.leaders.get(record.model, self.standings.leader)
+        if leader and leader.params == record.params:
+            leader = None  # it is not behind its own earlier run
         return Yardstick.of(record, leader, self.budget.seconds)
 
     def _end(self, record: Record, reason: str) -> None:
@@ -222,17 +280,21 @@ class Director:
 
     def _finish(self, record: Record, state: str, reason: str) -> None:
         record.state, record.reason = state, reason
-        del self.running[record.number]
+        del self.running[record.number], self._heard[record.number]
         weights = self._weights.pop(record.number, None)
         self.standings.add(record)
         # In this order, a crash at any point leaves the journal's leaders with their weights.
-        if record.name in (kept := self.standings.kept):
+        if record.name in self.standings.kept:
             assert weights is not None
             write(self.folder.weights(record.name), weights)
         self.study.tell(record)
         self.study.note("seconds", self.budget.spent)
-        self.folder.keep_weights(kept)
-        self.folder.keep_checkpoints({r.name for r in (*self.running.values(), *self.waiting)})
+        if reason == "time" and (record.origin != "default" or record is self.standings.leader):
+            self._paused.add(record.name)
+        open_ = [*self.running.values(), *self.waiting]
+        needed = [*self.follow_ups, *filter(None, map(self._rescores, open_))]
+        self.store.keep_weights(self.standings.kept | {r.name for r in needed})
+        self.folder.keep_checkpoints(self._paused | {r.name for r in open_})
         self.agenda.learn(record)
         self.replan()
         self.on_finish(record)

@@ -1,38 +1,64 @@
 """The winner's files in the output folder."""
 
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 
 import safetensors.torch
 
+from search import export_files as files
 from search.best import Best
-from search.files import FORMAT_VERSION, write, write_arrays, write_json
+from search.files import FORMAT_VERSION, checksum, write, write_arrays, write_json
+from search.findings import Export
 from search.folder import Folder
 from search.plan import Plan
 from search.record import NO_TRIAL, Record
 from search.stored_data import store_data
-from trainables.final import Final
 from trainables.models import digest
 
 _LIBRARIES = ("graphtune", "torch", "numpy", "pandas", "ray", "optuna")
 
 
-def write_winner(folder: Folder, plan: Plan, winner: Record, final: Final) -> None:
-    """Until summary.json follows, the export is not whole."""
-    path, ids = folder.path, plan.dataset.ids
-    folder.summary.unlink(missing_ok=True)
+@contextmanager
+def staged(folder: Folder) -> Iterator[Path]:
+    """Yields a folder for a whole export and its summary, which then replace the last ones.
+
+    Until then the last export stands. Renaming needs no room, so a full disk cannot spoil it.
+    """
+    folder.staging.mkdir(exist_ok=True)
+    try:
+        yield folder.staging
+        folder.summary.unlink(missing_ok=True)
+        for name in (files.EMBEDDINGS, files.TESTED_WEIGHTS):
+            (folder.path / name).unlink(missing_ok=True)
+        for file in sorted(folder.staging.iterdir(), key=lambda f: f.name == folder.summary.name):
+            file.replace(folder.path / file.name)
+    finally:
+        shutil.rmtree(folder.staging, ignore_errors=True)
+
+
+def write_winner(
+    path: Path, plan: Plan, winner: Record, refitted: bool, export: Export
+) -> dict[str, str]:
+    """Into an empty folder. Returns each file's checksum."""
+    served = export.served or export.tested
+    ids = plan.dataset.all_ids if export.served else plan.dataset.ids
     metadata = {"format_version": str(FORMAT_VERSION)}
-    write(path / "weights.safetensors", safetensors.torch.save(final.weights, metadata))
-    write_json(path / "ids.json", dict(ids))
-    store_data(path / "data.npz", plan.dataset)
-    if final.vectors is None:
-        (path / "embeddings.npz").unlink(missing_ok=True)
-    else:
-        # A graph has one side, and its nodes are on both of the scorer's.
-        sides = dict(zip(ids, final.vectors, strict=False))
+    write(path / files.WEIGHTS, safetensors.torch.save(served.weights, metadata))
+    if export.served:
+        write(path / files.TESTED_WEIGHTS, safetensors.torch.save(export.tested.weights, metadata))
+    write_json(path / files.IDS, dict(ids))
+    store_data(path / files.DATA, plan.dataset)
+    if served.vectors is not None:
+        # A graph's nodes are on both of the scorer's sides.
+        sides = dict(zip(ids, served.vectors, strict=False))
         names = {f"{side.removesuffix('s')}_ids": ids[side] for side in sides}
-        write_arrays(path / "embeddings.npz", names | sides)
-    describe(plan, winner, final.refitted).write(path / "best.yaml")
+        left = getattr(plan.dataset.training, "left", 0)
+        write_arrays(path / files.EMBEDDINGS, names | sides | ({"left": left} if left else {}))
+    describe(plan, winner, refitted).write(path / files.BEST)
+    return {file.name: checksum(file) for file in sorted(path.iterdir())}
 
 
 def write_leaders(folder: Folder, plan: Plan, leaders: Iterable[Record]) -> None:
@@ -43,11 +69,11 @@ def write_leaders(folder: Folder, plan: Plan, leaders: Iterable[Record]) -> None
 
 
 def describe(plan: Plan, record: Record, refit: bool) -> Best:
-    code = plan.recipe(record).code
+    recipe = plan.recipe(record)
     return Best(
         model=record.model,
-        model_digest=None if code is None else digest(code),
-        params=record.params,
+        model_digest=None if recipe.code is None else digest(recipe.code),
+        params=recipe.params,
         metric=plan.metric,
         valid=record.result.scores,
         trial=None if record.number == NO_TRIAL else record.number,

@@ -1,5 +1,6 @@
 """Reading settings files, and writing files so that a crash leaves the old or the new one."""
 
+import hashlib
 import json
 import os
 import re
@@ -7,13 +8,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile
 
 import numpy as np
 import yaml
+from safetensors import SafetensorError
 
 from trainables.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# What NumPy and safetensors raise for a file that is missing, cut short or overwritten.
+DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile, SafetensorError)
 # What a spreadsheet would run, and what looks like that once escaped. A negative number is safe.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*[-=+@\t\r]")
 
@@ -34,8 +39,13 @@ def check_version(content: dict[Any, Any], path: Path) -> None:
     found = content.get("format_version")
     if found is None:
         raise InputError(f"{path} was not written by graphtune: it has no format_version")
-    if found != FORMAT_VERSION:
-        raise InputError(f"{path} has format {found}; this graphtune reads {FORMAT_VERSION}")
+    if found not in range(1, FORMAT_VERSION + 1):
+        raise InputError(f"{path} has format {found}; this graphtune reads 1 to {FORMAT_VERSION}")
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 @contextmanager

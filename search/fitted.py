@@ -5,55 +5,93 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import safetensors.torch
 import torch
 from numpy.typing import NDArray
 
+from search import export_files as files
 from search.best import Best
+from search.export_files import naming, read_arrays, read_weights
 from search.files import read_json
 from search.stored_data import restore_data
 from trainables import runtime
-from trainables.data.parts import Network, Task
+from trainables.data.parts import Interactions, Network, Task
+from trainables.data.sides import find_nodes
 from trainables.errors import InputError
 from trainables.evaluation import as_columns
+from trainables.link_lists import audiences, not_new
 from trainables.metrics import MAX_K
 from trainables.ranking import Ranker
-from trainables.scoring import Dot, Scorer
+from trainables.scoring import Computed, Dot, Scorer
+from trainables.serving import for_everyone
 
 _SHOWN_IDS = 5
+# Added for each pair that an item has. It is lost in any score but 0, so it only breaks those ties.
+_NUDGE = 1e-30
 
 
 class Fitted:
     """For a link model, `users` and `items` are both the graph's nodes. Ids are text."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, tested: bool = False) -> None:
+        """With `tested`, the model and the lists are those that gave the test score."""
         if not (folder / "summary.json").is_file():
             unfinished = (folder / "search.json").is_file()
             advice = "run its search again to finish it" if unfinished else "name a search's folder"
-            raise InputError(f"{folder} holds no whole export; {advice}")
-        best, ids = Best.read(folder / "best.yaml"), read_json(folder / "ids.json")
-        data, test = restore_data(folder / "data.npz")
+            raise InputError(f"{folder} holds no whole export (no summary.json); {advice}")
+        with naming(folder / "summary.json") as file:
+            summary = read_json(file)
+        with naming(folder / files.BEST) as file:
+            best = Best.read(file)
+        with naming(folder / files.IDS) as file:
+            ids = read_json(file)
+        stored = restore_data(read_arrays(folder / files.DATA))
+        listed = summary.get("files", ())
+        given_back = files.TESTED_WEIGHTS in listed
+        data = stored.training.merged() if best.refit else stored.training
+        if given_back and not tested:
+            data = data.including(stored.test)
+
         self.model, self.params = best.model, best.params
         self.task: Task = "link" if isinstance(data, Network) else "recommend"
-        sides = ("nodes", "nodes") if self.task == "link" else ("users", "items")
-        self.users, self.items = (pd.Index(ids[side], dtype="str") for side in sides)
         self._device = torch.device(runtime.device_like(best.device))
-
-        test = test[(test[:, 0] < len(self.users)) & (test[:, 1] < len(self.items))]
-        self._seen = np.concatenate([data.train, data.valid.pairs, test])
-        if self.task == "link":
-            loops = np.arange(len(self.users), dtype=np.int32).repeat(2).reshape(-1, 2)
-            self._seen = np.concatenate([self._seen, self._seen[:, ::-1], loops])
+        had = [data.train, data.valid.pairs, *(() if tested else (stored.test, stored.unwanted))]
+        self._seen, self._left = np.concatenate(had), 0
+        # Format 1 offers every item to every user, and goes on giving the lists that it gave.
+        as_stored = summary["format_version"] == 1
+        if isinstance(data, Interactions):
+            self.users, self.items = (
+                pd.Index(ids[side][:count], dtype="str")
+                for side, count in (("users", data.users), ("items", data.items))
+            )
+            self._seen = self._seen[(self._seen < (data.users, data.items)).all(axis=1)]
+            users, items = data.trained()
+            self._audiences = [(users | (as_stored or not tested), items | as_stored)]
+            counts = np.bincount(data.train[:, 1], minlength=data.items)
+        else:
+            assert isinstance(data, Network)
+            self.users = self.items = pd.Index(ids["nodes"], dtype="str")
+            self._seen, self._left = not_new(self._seen, data.nodes), data.left
+            # Where the sides share ids, a list for the second side could not be told apart.
+            self._audiences = audiences(data)[: 2 if self.users.is_unique else 1]
+            counts = np.bincount(data.train.ravel(), minlength=data.nodes)
 
         self._scorer: Scorer
-        if (vectors := folder / "embeddings.npz").exists():
-            with np.load(vectors, allow_pickle=False) as saved:
-                self._scorer = Dot(*(torch.from_numpy(saved[s]).to(self._device) for s in sides))
+        vectors = folder / files.EMBEDDINGS
+        if not tested and (files.EMBEDDINGS in listed or (as_stored and vectors.exists())):
+            saved = read_arrays(vectors)
+            sides = ("nodes", "nodes") if self.task == "link" else ("users", "items")
+            self._scorer = Dot(*(torch.from_numpy(saved[s]).to(self._device) for s in sides))
         else:
-            trained_on = data.merged() if best.refit else data
-            model = best.recipe(folder).build(trained_on, str(self._device))
-            model.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
+            name = files.TESTED_WEIGHTS if tested and given_back else files.WEIGHTS
+            model = best.recipe(folder).build(data, str(self._device))
+            model.load_state_dict(read_weights(folder / name))
             self._scorer = model.deployed()
+            if not (tested or as_stored):
+                self._scorer = for_everyone(self._scorer, data, self._device)
+        self._ranking = self._scorer
+        if not (tested or as_stored or isinstance(self._scorer, Dot)):
+            nudge = torch.tensor(_NUDGE * counts[:, None], dtype=torch.float32, device=self._device)
+            self._ranking = Computed(lambda few: self._scorer.columns(few) + nudge)
 
     def recommend(self, users: Iterable[object] | None = None, k: int = 10) -> pd.DataFrame:
         """Each user's k best items, leaving out all that they have anywhere in the data."""
@@ -63,10 +101,14 @@ class Fitted:
             asked = np.arange(len(self.users))
         else:
             asked = pd.unique(self._numbers([users] if isinstance(users, str) else users, "user"))
-        ascending, k = np.sort(asked), min(k, len(self.items))
-        ranker = Ranker(ascending, len(self.items), self._seen, k, self._device)
-        order = np.searchsorted(ascending, asked)
-        items, scores = (part.cpu().numpy()[order] for part in ranker.top(self._scorer))
+        k = min(k, len(self.items))
+        items, scores = np.full((len(asked), k), -1), np.zeros((len(asked), k), np.float32)
+        for served, offered in self._audiences:
+            rows = np.flatnonzero(served[asked])
+            rows = rows[np.argsort(asked[rows])]
+            ranker = Ranker(asked[rows], offered, self._seen, k, self._device)
+            items[rows], scores[rows] = (part.cpu().numpy() for part in ranker.top(self._ranking))
+        scores[abs(scores) < _NUDGE * 2**31] = 0
         row, place = np.nonzero(items >= 0)
         return pd.DataFrame(
             {
@@ -93,13 +135,14 @@ class Fitted:
 
     def _numbers(self, ids: Iterable[object], side: str) -> NDArray[np.int32]:
         texts = pd.Index([str(one).strip() for one in ids], dtype="str")
-        numbers = (self.users if side == "user" else self.items).get_indexer(texts)
+        known = self.users if side == "user" else self.items
+        numbers = find_nodes(known, self._left, texts, side == "item")
         if len(unknown := texts[numbers < 0].unique()):
             listed = ", ".join(map(repr, unknown[:_SHOWN_IDS]))
             more = f" and {len(unknown) - _SHOWN_IDS:,} more" if len(unknown) > _SHOWN_IDS else ""
             kind = "node" if self.task == "link" else side
             raise InputError(
-                f"unknown {kind} {listed}{more}: the model knows only the ids of its training and "
-                "validation data, which ids.json lists"
+                f"unknown {kind} {listed}{more}: the model knows only the ids that have a row "
+                "that counts, outside any test file; ids.json lists them"
             )
         return numbers.astype(np.int32)

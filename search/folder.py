@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -40,6 +41,11 @@ class Folder:
     def summary(self) -> Path:
         """Written last, so an export is whole if it is there."""
         return self.path / "summary.json"
+
+    @property
+    def staging(self) -> Path:
+        """Where an export is put together, so that the last one stands until it is whole."""
+        return self.path / ".export"
 
     def owns(self, file: Path) -> bool:
         """Whether to write this file would spoil the search."""
@@ -88,6 +94,7 @@ def claim(
         raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
         _check(folder, identity)  # again, since another search may have come and gone
+        shutil.rmtree(folder.staging, ignore_errors=True)
         write_json(folder.about, {**identity, **notes})
         (path / "state").mkdir(exist_ok=True)
         for partial in path.glob("**/.*.partial"):

@@ -3,8 +3,10 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import safetensors.torch
+from torch import Tensor
 
 from search.record import NO_TRIAL, Record
 from trainables.blend import Blend, Member
@@ -14,7 +16,8 @@ from trainables.final import Final, finalise
 from trainables.metrics import Metric
 from trainables.model import Model
 from trainables.models import BLEND
-from trainables.trainer import Question, Recipe, Trainer
+from trainables.serving import Served, give_back
+from trainables.trainer import Recipe, Trainer
 
 SCORE = "score"
 
@@ -31,28 +34,37 @@ def final(
     recipe: Recipe,
     weights: bytes | None,
     steps: int,
-    refit: bool,
-    exported: bool,
-    cut: Question,
     dataset: Dataset,
     device: str,
+    **options: Any,
 ) -> Final:
-    tensors = safetensors.torch.load(weights) if weights else {}
-    found = finalise(
-        recipe, dataset, weights=tensors, steps=steps, refit=refit, device=device, cut=cut
-    )
-    return found if exported else replace(found, weights={}, vectors=None)
+    return finalise(recipe, dataset, weights=_load(weights), steps=steps, device=device, **options)
+
+
+def serve(
+    recipe: Recipe,
+    weights: bytes | None,
+    steps: int,
+    dataset: Dataset,
+    device: str,
+    **options: Any,
+) -> Served:
+    return give_back(recipe, dataset, weights=_load(weights), steps=steps, device=device, **options)
+
+
+def is_past(deadline: float) -> bool:
+    return time.time() > deadline
 
 
 def blend(
-    members: Sequence[tuple[Record, Recipe, bytes]], data: Interactions, device: str
+    members: Sequence[tuple[Record, Recipe, bytes | None]], data: Interactions, device: str
 ) -> tuple[Record, bytes] | None:
     """The blend of these trials and its weights, unless the first does best alone."""
     started, (leader, first, _) = time.perf_counter(), members[0]
     models: list[Model] = []
     for _, recipe, weights in members:
         models.append(recipe.build(data, device))
-        models[-1].load_state_dict(safetensors.torch.load(weights))
+        models[-1].load_state_dict(_load(weights))
     metric = Metric.parse("recommend", first.metric)
     shares = choose_weights([model.scorer() for model in models], data, metric, models[0].device)
     records = (record for record, _, _ in members)
@@ -87,3 +99,7 @@ def blend(
         device=device,
     )
     return record, safetensors.torch.save(trainer.best_weights)
+
+
+def _load(weights: bytes | None) -> dict[str, Tensor]:
+    return safetensors.torch.load(weights) if weights else {}

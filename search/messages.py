@@ -20,7 +20,13 @@ class Assignment:
     yardstick: Yardstick | None = None
     # Weights that score less are not worth sending.
     to_keep: float = -math.inf
+    # From this score on it leads its model, and so is worth saving often.
+    to_lead: float = -math.inf
     checkpoint: bytes | None = None
+    # The checkpoint's validations were taken by a rule that has since changed.
+    outdated: bool = False
+    # Weights that need only be validated, and how long they were trained.
+    trained: tuple[bytes, Validation] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

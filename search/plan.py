@@ -1,10 +1,14 @@
 """What a search is: everything that must stay the same for a folder's trials to compare."""
 
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+
 from search.record import Record
+from search.request import as_flags
+from search.sampler import distribution
 from search.space import Space
 from search.survey import survey
 from trainables.data.parts import Dataset, Task
@@ -45,8 +49,8 @@ class Plan:
     baselines: bool = False
     # Reruns of each finalist. None takes a few, as far as time allows.
     reruns: int | None = None
-    # The command that asks for this search, and files that it needs in the output folder.
-    command: str = ""
+    # What was asked for, as search.json keeps it, and files that it needs in the output folder.
+    request: dict[str, Any] = field(default_factory=dict)
     attachments: dict[str, bytes] = field(default_factory=dict)
 
     @property
@@ -55,13 +59,28 @@ class Plan:
 
     def recipe(self, record: Record, rerun: int = 0) -> Recipe:
         entrant = self.entrants.get(record.model) if record.origin != "baseline" else None
+        code = entrant.code if entrant else None
+        # A user's model may read a parameter that the class it builds on takes to be idle.
+        fixed = entrant.space.fixed if entrant and code else {}
         return Recipe(
             model=record.model,
-            code=entrant.code if entrant else None,
-            params=record.params,
+            code=code,
+            params=fixed | record.params,
             metric=self.metric,
             seed=(self.seed + rerun) % 2**63,
         )
+
+    def for_optuna(self, record: Record) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        """A trial's searched values and their ranges. Optuna takes no value outside its range."""
+        space, several = self.entrants[record.model].space, len(self.entrants) > 1
+        # It also holds a name to one kind of range in a study.
+        prefix, inside = f"{record.model}." if several else "", space.inside(record.params)
+        params = {prefix + name: value for name, value in inside.items()}
+        ranges = {prefix + name: distribution(space.domains[name]) for name in inside}
+        if several:
+            params["model"] = record.model
+            ranges["model"] = CategoricalDistribution(sorted(self.entrants))
+        return params, ranges
 
     @cached_property
     def trial_memory(self) -> dict[str, int]:
@@ -72,13 +91,12 @@ class Plan:
         }
 
     def notes(self) -> dict[str, Any]:
-        """What the report tells besides."""
-        conditions = {
-            name: {key: astuple(only) for key, only in one.kind.Params.conditions().items()}
-            for name, one in self.entrants.items()
+        """What search.json holds besides."""
+        return {
+            "request": self.request,
+            "command": f"python -m search.run {as_flags(self.request)}",
+            "survey": survey(self.source, self.dataset),
         }
-        facts = survey(self.source, self.dataset)
-        return {"command": self.command, "survey": facts, "conditions": conditions}
 
     def identity(self) -> dict[str, Any]:
         """Data is known by its content, so files may be moved or saved again."""

@@ -1,6 +1,5 @@
 """From what a user asked for to a checked plan."""
 
-import shlex
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,64 +7,115 @@ from typing import Any
 
 import yaml
 
+from search.cli import say
 from search.files import read_yaml
 from search.folder import Folder
-from search.options import Options, flag
+from search.options import Options
 from search.plan import Entrant, Plan
-from search.reading import read_data
+from search.reading import make_source, read_data
+from search.request import (
+    AUTO,
+    SPACE_FILE,
+    Request,
+    as_flags,
+    completed,
+    left_out,
+    stored_search,
+    to_store,
+)
 from search.space import Space
 from search.standings import FINALISTS
 from search.study import read_journal
 from search.tabling import as_files
+from trainables.data.load import DEFAULT_DATA
 from trainables.data.parts import Dataset, Task
 from trainables.data.public import PUBLIC
-from trainables.data.source import Source
+from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
 from trainables.metrics import Metric
 from trainables.model import Model
 from trainables.models import find_model, model_names, read_model
 from trainables.params import Range
 
-AUTO = "auto"
-_SPACE_FILE = "space.yaml"
-_IN_COMMAND = ("task", "metric", "seed", "trials", "confirm_seeds", "cpus_per_trial")
 
-
-def make_plan(asked: str | Sequence[str], data: Any, options: Options) -> tuple[Plan, Path]:
+def make_plan(asked: str | Sequence[str] | None, data: Any, options: Options) -> tuple[Plan, Path]:
     """Returns the output folder too. Nothing is written there yet."""
-    words = [word.strip() for word in (asked.split(",") if isinstance(asked, str) else asked)]
-    auto = [word.lower() for word in words] == [AUTO]
+    words = asked.split(",") if isinstance(asked, str) else asked or ()
+    if asked is not None and not words:
+        raise InputError("name a model")
+    request = Request([word.strip() for word in words], data, options)
+    out = Path(options["out"]).expanduser() if "out" in options else _default_out(request)
+    if not (about := stored_search(out)):
+        plan = _plan(request, out, {})
+        if "out" in options or data is not None or not plan.source.synthetic:
+            return plan, out
+        # The default data could not be had, so this is a search of the sample, in its folder.
+        out = _default_out(Request(request.models, SAMPLE, options))
+        if not (about := stored_search(out)):
+            return _plan(Request(request.models, SAMPLE, options), out, {}, plan.dataset), out
+    named = () if _is_auto(request) else _read_models(request.models).keys()
+    if named and named != about["space"].keys():
+        return _plan(request, out, {}), out  # the folder will refuse it, naming its own models
+    if flags := as_flags(left_out(request, about["request"])):
+        say(f"Taken from {out}: {flags}")
+    return _plan(completed(request, about, out), out, about["space"]), out
+
+
+def _default_out(request: Request) -> Path:
+    codes, task = _models(request)
+    data = DEFAULT_DATA[task] if request.data is None else request.data
+    if isinstance(data, str | Path):
+        source = make_source(data, {})
+    else:
+        source = Source(location="graph" if hasattr(data, "edge_index") else "frame")
+    models = AUTO if _is_auto(request) else "+".join(codes)
+    return Path("runs", f"{models}-{source.name}{'-synthetic' * source.synthetic}")
+
+
+def _plan(
+    request: Request,
+    out: Path,
+    stored_spaces: Mapping[str, Mapping[str, Any]],
+    dataset: Dataset | None = None,
+) -> Plan:
+    data, options, home = request.data, request.options, out.absolute()
     files = {} if data is None or isinstance(data, str | Path) else as_files(data)
-    codes = _searchable(_task_of(data, options)) if auto else _read_models(words)
+    codes, task = _models(request)
     kinds = {name: find_model(name, code) for name, code in codes.items()}
-    task = _common_task(kinds, options)
     metric = Metric.parse(task, options.get("metric"))
 
     space = options.get("space", {})
     ranges = dict(space) if isinstance(space, Mapping) else read_yaml(Path(space).expanduser())
-    entries = _by_model(ranges, kinds), _by_model(options.get("set", {}), kinds)
+    ranged, fixed = _by_model(ranges, kinds), _by_model(options.get("set", {}), kinds)
     warm = _warm_points(options.get("warm_start"), kinds)
+    entries = {
+        name: _own_entries(kind, stored_spaces.get(name, {})) | ranged[name] | fixed[name]
+        for name, kind in kinds.items()
+    }
+    for name, kind in kinds.items():  # so that a wrong value is refused before the data is read
+        Space.build(kind.Params, entries[name])
+
+    reading = options.get("reading", {})
+    dataset = dataset or (
+        _read_files(files, reading, task) if files else read_data(data, reading, task)
+    )
+    source = dataset.source.model_copy(update=_places(files, home))
     entrants = {
         name: Entrant(
             name,
-            Space.build(kind.Params, entries[0][name] | entries[1][name], warm.get(name, ())),
+            Space.build(
+                kind.Params, entries[name], warm.get(name, ()), kind.idle_on(dataset.training)
+            ),
             codes[name],
         )
         for name, kind in kinds.items()
     }
-
-    reading = options.get("reading", {})
-    source, dataset = _read_files(files, reading, task) if files else read_data(data, reading, task)
-    name = f"{AUTO if auto else '+'.join(codes)}-{source.name}{'-synthetic' * source.synthetic}"
-    out = Path(options.get("out", Path("runs", name))).expanduser()
-    home = out.absolute()
-    if files:
-        source = source.model_copy(update=_places(files, home))
     files |= {one.file: one.code.encode() for one in entrants.values() if one.file and one.code}
     if ranges:
-        files[_SPACE_FILE] = yaml.safe_dump(_as_given(ranges, entrants)).encode()
+        files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, entrants)).encode()
     models = [str(home / one.file) if one.file else one.name for one in entrants.values()]
-    plan = Plan(
+    auto = _is_auto(request)
+    return Plan(
         entrants=entrants,
         metric=metric.name,
         seed=options.get("seed", 0),
@@ -75,10 +125,29 @@ def make_plan(asked: str | Sequence[str], data: Any, options: Options) -> tuple[
         blend=auto and task == "recommend",
         baselines=options.get("baselines", True),
         reruns=options.get("confirm_seeds"),
-        command=_command(AUTO if auto else ",".join(models), source, options, home),
+        request=to_store([AUTO] if auto else models, source, options | {"task": task}, home),
         attachments=files,
     )
-    return plan, out
+
+
+def _is_auto(request: Request) -> bool:
+    return [word.lower() for word in request.models] in ([], [AUTO])
+
+
+def _models(request: Request) -> tuple[dict[str, str | None], Task]:
+    """Each model's name, with its source if it is the user's own; and their task."""
+    if _is_auto(request):
+        codes = _searchable(_task_of(request.data, request.options))
+    else:
+        codes = _read_models(request.models)
+    kinds = {name: find_model(name, code) for name, code in codes.items()}
+    return codes, _common_task(kinds, request.options)
+
+
+def _own_entries(kind: type[Model], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a folder's space differs from the one that the model declares."""
+    declared = Space.build(kind.Params, {}).entries()
+    return {name: entry for name, entry in stored.items() if declared.get(name, entry) != entry}
 
 
 def _task_of(data: Any, options: Options) -> Task:
@@ -108,8 +177,6 @@ def _read_models(words: Sequence[str]) -> dict[str, str | None]:
             raise unknown("model", name, [*model_names(), AUTO])
         if codes.setdefault(name, code) != code:
             raise InputError(f"two of the models are named {name}; rename the file")
-    if not codes:
-        raise InputError("name a model")
     return codes
 
 
@@ -124,7 +191,7 @@ def _common_task(kinds: Mapping[str, type[Model]], options: Options) -> Task:
 def _by_model(
     entries: Mapping[Any, Any], kinds: Mapping[str, type[Model]]
 ) -> dict[str, dict[str, Any]]:
-    """A name goes to every model that has it, and `model.name` to that model alone."""
+    """A name goes to all models that mean the same by it, and `model.name` to that one alone."""
     known = [name for kind in kinds.values() for name in kind.Params.model_fields]
     shares: dict[str, dict[str, Any]] = {model: {} for model in kinds}
     for key in sorted(entries, key=lambda key: "." in str(key)):
@@ -133,9 +200,10 @@ def _by_model(
             raise unknown("model of this search", model, kinds)
         if name not in known:
             raise unknown("parameter", name, dict.fromkeys(known))
-        for one, kind in kinds.items():
-            if one == model or (not model and name in kind.Params.model_fields):
-                shares[one][name] = entries[key]
+        having = [one for one, kind in kinds.items() if name in kind.Params.model_fields]
+        alike = [one for one in having if name not in kinds[one].Params.own_meanings()]
+        for one in [model] if model else alike or having:
+            shares[one][name] = entries[key]
     return shares
 
 
@@ -156,7 +224,8 @@ def _warm_points(
         return {}
     records = read_journal(Folder.of_search(folder).journal)
     points: dict[str, list[dict[str, Any]]] = {}
-    for record in sorted((r for r in records if r.score is not None), key=lambda r: r.rank):
+    scored = (record for record in records if record.score is not None)
+    for record in sorted(scored, key=lambda record: (record.outdated, record.rank)):
         if record.model in kinds and len(points.setdefault(record.model, [])) < FINALISTS:
             known = kinds[record.model].Params.model_fields
             points[record.model].append({k: v for k, v in record.params.items() if k in known})
@@ -165,9 +234,7 @@ def _warm_points(
     return points
 
 
-def _read_files(
-    files: Mapping[str, bytes], reading: Mapping[str, Any], task: Task
-) -> tuple[Source, Dataset]:
+def _read_files(files: Mapping[str, bytes], reading: Mapping[str, Any], task: Task) -> Dataset:
     with tempfile.TemporaryDirectory() as scratch:
         for name, content in files.items():
             Path(scratch, name).write_bytes(content)
@@ -178,26 +245,3 @@ def _read_files(
 def _places(files: Mapping[str, bytes], folder: Path) -> dict[str, str]:
     """Of the files that `as_files` makes."""
     return dict(zip(("location", "features"), (str(folder / name) for name in files), strict=False))
-
-
-def _command(model: str, source: Source, options: Options, home: Path) -> str:
-    words = ["python", "-m", "search.run", "--model", model, "--data", source.location]
-    given: dict[str, Any] = source.model_dump(exclude={"location"}, exclude_defaults=True)
-    given |= {name: value for name, value in options.items() if name in _IN_COMMAND}
-    given |= {name: value for name, value in options.items() if name in ("refit", "baselines")}
-    if "ratios" in given:
-        given["ratios"] = "/".join(map(str, given["ratios"]))
-    if "time" in options:
-        given["time"] = f"{float(options['time']):.10g}s"
-    if "warm_start" in options:
-        given["warm_start"] = Path(options["warm_start"]).expanduser().absolute()
-    if options.get("space"):
-        given["space"] = home / _SPACE_FILE
-    for name, value in given.items():
-        if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
-        else:
-            words += [flag(name), str(value)]
-    if fixed := options.get("set"):
-        words += ["--set", *(f"{name}={value}" for name, value in fixed.items())]
-    return shlex.join(words)

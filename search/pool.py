@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import ray
 
+from search.hangs import failure_of
 from trainables import runtime
-from trainables.errors import reason_for
 
 if TYPE_CHECKING:
     from search.capacity import Capacity
@@ -31,8 +31,8 @@ class Job(Generic[Value]):
         try:
             runtime.configure(self.threads)
             return self.work(data, device or assigned_device())
-        except Exception as error:
-            return Failure(reason_for(error))
+        except (Exception, SystemExit) as error:
+            return Failure(failure_of(error))
 
 
 def assigned_device() -> str:

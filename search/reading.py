@@ -31,9 +31,7 @@ def make_source(data: str | Path, reading: Mapping[str, Any]) -> Source:
         raise refused(error, given) from None
 
 
-def read_data(
-    data: str | Path | None, reading: Mapping[str, Any], task: Task
-) -> tuple[Source, Dataset]:
+def read_data(data: str | Path | None, reading: Mapping[str, Any], task: Task) -> Dataset:
     """Load data to train on. Only data that nobody asked for may give way to the sample."""
     source = make_source(DEFAULT_DATA[task] if data is None else data, reading)
     try:
@@ -47,4 +45,4 @@ def read_data(
     say(short_form(source, dataset))
     if problem := why_untunable(dataset):
         raise InputError(problem)
-    return dataset.source, dataset
+    return dataset

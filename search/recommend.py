@@ -18,6 +18,7 @@ def main() -> int:
     add("folder", nargs="?", type=Path, metavar="DIR", help="a search's output folder")
     add("--k", type=number(int, 1), default=10, help="items for each user (default: 10)")
     add("--output", type=Path, metavar="FILE", help="CSV file (default: standard output)")
+    add("--tested", action="store_true", help="use the model as it was tested, without all rows")
     only = parser.add_mutually_exclusive_group().add_argument
     only("--users", nargs="+", action="extend", metavar="ID", help="users or nodes (default: all)")
     only("--pairs", type=Path, metavar="FILE", help="score these pairs instead")
@@ -34,7 +35,7 @@ def _recommend(args: argparse.Namespace) -> int:
     from search.files import replacing
     from search.folder import Folder
 
-    fitted = load(args.folder)
+    fitted = load(args.folder, tested=args.tested)
     if args.output and Folder(args.folder.expanduser()).owns(args.output):
         raise InputError(f"{args.output} belongs to the search; choose another --output")
     if args.pairs:

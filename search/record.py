@@ -1,13 +1,17 @@
 """What is known of one trial. The journal keeps it whole."""
 
+import json
 import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from trainables.models import digest
 from trainables.trainer import Curve, Validation
 
 # The number of a baseline or a blend, which are scored as trials are but are not in the study.
 NO_TRIAL = -1
+# A best score in this last share of a run's validations was still rising.
+_LATE = 0.05
 
 
 @dataclass(kw_only=True)
@@ -16,9 +20,14 @@ class Record:
 
     number: int
     model: str
+    # Only those that have an effect.
     params: dict[str, Any]
     # "default", "start" (the portfolio, or a warm start), "drawn", "baseline" or "blend".
     origin: str = "drawn"
+    # The earlier trial that this one takes up: one that time cut short, or one that is outdated.
+    continues: int | None = None
+    # It was validated by a rule that has since changed. It is listed, and never ranked.
+    outdated: bool = False
     # Another seed would give another score.
     seeded: bool = False
     state: str = "running"
@@ -44,7 +53,14 @@ class Record:
 
     @property
     def name(self) -> str:
-        return self.model if self.number == NO_TRIAL else f"trial-{self.number}"
+        """Of its files. A baseline or a blend is known by its parameters."""
+        if self.number != NO_TRIAL:
+            return f"trial-{self.number}"
+        return f"{self.model}-{digest(json.dumps(self.params, sort_keys=True))[:8]}"
+
+    @property
+    def title(self) -> str:
+        return f"the {self.model}" if self.number == NO_TRIAL else f"trial {self.number}"
 
     @property
     def score(self) -> float | None:
@@ -63,6 +79,11 @@ class Record:
     @property
     def cut_short(self) -> bool:
         return self.reason not in ("epochs", "patience", "converged")
+
+    @property
+    def still_improving(self) -> bool:
+        scores = [score for _, score, _ in self.curve]
+        return self.seeded and len(scores) - 1 - scores.index(max(scores)) <= _LATE * len(scores)
 
     @property
     def rank(self) -> tuple[float, float]:

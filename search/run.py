@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from search.cli import Parser
 from search.data_flags import add_data_flags, reading_from
@@ -31,7 +32,7 @@ def main() -> int:
 
 
 def _search(args: argparse.Namespace) -> int:
-    if not args.model:
+    if not (args.model or (args.out and Path(args.out, "search.json").expanduser().is_file())):
         raise InputError(f"--model is required: {', '.join(model_names())} or auto")
 
     from search.api import search
@@ -39,7 +40,9 @@ def _search(args: argparse.Namespace) -> int:
 
     args.set, args.reading = dict(args.set or []), reading_from(args)
     given = vars(args)
-    result = search(args.model, args.data, **{key: given[key] for key in Options.__annotations__})
+    result = search(
+        args.model or None, args.data, **{key: given[key] for key in Options.__annotations__}
+    )
     if args.json:
         print(json.dumps(result.summary))
     else:

@@ -25,7 +25,6 @@ _REMEMBERED = 100
 class Sampler:
     def __init__(self, space: Space, seed: int) -> None:
         self.space, self.seed = space, seed
-        self.distributions = {name: distribution(one) for name, one in space.domains.items()}
         self._history: list[FrozenTrial] = []
         self._forget()
 
@@ -35,15 +34,21 @@ class Sampler:
             n_startup_trials=_RANDOM_TRIALS, seed=(self.seed * 1_000_003 + number) % 2**32
         )
         # Left open while it runs, it steers the next draws elsewhere.
-        trial = self._open[number] = self._study.ask(self.distributions)
-        return self.space.starts[0] | trial.params
+        trial = self._open[number] = self._study.ask()
+        for name, domain in self.space.searched.items():
+            if name not in self.space.conditions or name in self.space.point(trial.params):
+                _suggest(trial, name, domain)
+        return self.space.point(trial.params)
 
     def learn(self, record: Record) -> None:
         """A pruned trial counts with the score that it reached, and a failed one as the worst."""
         if trial := self._open.pop(record.number, None):
             self._study.tell(trial, state=TrialState.FAIL)
+        # TPE cannot hold a point outside the ranges, which a published default may be.
+        if not self.space.contains(record.params):
+            return
         score = -1.0 if record.score is None else record.score
-        self._history.append(scored(self.space.inside(record.params), self.distributions, score))
+        self._history.append(scored(record.params, self.space, score))
         self._study.add_trial(self._history[-1])
         if len(self._history) >= 3 * _REMEMBERED:
             self._forget()
@@ -56,12 +61,19 @@ class Sampler:
         self._open: dict[int, optuna.Trial] = {}
 
 
-def scored(
-    params: Mapping[str, Any], distributions: Mapping[str, BaseDistribution], score: float
-) -> FrozenTrial:
-    return optuna.trial.create_trial(
-        params=dict(params), distributions=dict(distributions), value=score
-    )
+def scored(params: Mapping[str, Any], space: Space, score: float) -> FrozenTrial:
+    inside = space.inside(params)
+    distributions = {name: distribution(space.domains[name]) for name in inside}
+    return optuna.trial.create_trial(params=inside, distributions=distributions, value=score)
+
+
+def _suggest(trial: optuna.Trial, name: str, domain: Domain) -> None:
+    if isinstance(domain, Choice):
+        trial.suggest_categorical(name, domain.values)
+    elif isinstance(domain.low, int) and isinstance(domain.high, int):
+        trial.suggest_int(name, domain.low, domain.high, log=domain.log)
+    else:
+        trial.suggest_float(name, domain.low, domain.high, log=domain.log)
 
 
 def distribution(domain: Domain) -> BaseDistribution:

@@ -17,20 +17,21 @@ from search.capacity import Capacity
 from search.cli import say
 from search.confirm import Closing
 from search.director import TIME_IS_UP, Director
-from search.folder import claim
+from search.folder import Folder, claim
 from search.machines import Machines
+from search.migration import migrate
 from search.plan import Plan
 from search.pool import Tasks
 from search.publishing import Publisher
 from search.record import Record
-from search.study import Study
+from search.study import Study, require_whole_journal
 from search.table import TrialTable
 from trainables.errors import InputError, SearchError
 from trainables.memory import require_memory, total_memory
 from trainables.model import Learner
 
 # With a winner in hand, no trial is started with less time than Ray takes to start.
-_START_SECONDS = 10.0
+_START_SECONDS = 5.0
 # Among several models, one that cannot be cut short gets no trial of over this share of the time.
 _ONE_TRIAL_SHARE = 0.15
 # A command that finds only the closing stage left to do has at least this share of the time for it.
@@ -42,10 +43,13 @@ def run_search(plan: Plan, out: Path, budget: Budget, machines: Machines) -> dic
     if not machines.address:
         cluster.check_local(machines)
     models = _affordable(plan, budget, machines)
+    if Folder(out).about.exists():
+        require_whole_journal(Folder(out))
     with (
         claim(out, plan.identity(), plan.notes(), plan.attachments) as folder,
         _catching_signals() as interrupted,
     ):
+        migrate(folder.journal, plan)
         study = Study(folder.journal)
         budget = replace(budget, start=budget.start - study.spent)
         director = Director(plan, models, folder, study, budget, interrupted)
@@ -57,7 +61,7 @@ class _Search:
         self.director, self.machines, self.standings = director, machines, director.standings
         self.plan, self.folder, self.study = director.plan, director.folder, director.study
         self.interrupted = director.interrupted.is_set
-        self.baselines = BaselineTask(self.plan, self.study, director.budget)
+        self.baselines = BaselineTask(self.plan, self.study)
         self.table = TrialTable(self.folder.path / "trials.csv", self.plan)
         self.table.add(self.standings.finished)
         director.on_finish = self._on_finish
@@ -71,20 +75,32 @@ class _Search:
         if finished:
             done = f"{len(finished)} trials done in {self.study.spent:.0f}s"
             say(f"Resuming {self.folder.path}: {done}")
-        self.reason = director.why_not_more(_START_SECONDS if self.standings.leader else 0)
+        if outdated := sum(record.outdated for record in finished):
+            say(
+                f"{outdated} trials were scored by an older rule, and are listed but not ranked. "
+                "The best of them are scored again when the search goes on."
+            )
+        scored = self.standings.leader or outdated
+        self.reason = director.why_not_more(_START_SECONDS if scored else 0)
         if self.study.notes.get("timed_out", 0) >= director.budget.seconds:
             self.reason = TIME_IS_UP  # what is left was kept back for the closing stage
-        if self.reason and (not self.standings.leader or self.publisher.standing()):
+        elif self.reason == TIME_IS_UP and self.publisher.standing():
+            say("The time that is left is too little to start a trial in; give it more --time")
+        rescoring = not self.standings.leader and bool(director.follow_ups)
+        if self.reason and (self.publisher.standing() or not (self.standings.leader or rescoring)):
             return self._conclude(None)
         if self.reason and director.budget.timed:
             director.grant(_CLOSING_SHARE * director.budget.seconds)
+        if rescoring:
+            director.make_room_for_rescoring(only=bool(self.reason))
+            self.reason = None
         # The export is written before Ray is stopped: a signal may have ended Ray's processes too.
         with (
             console.live_status(lambda: console.status_line(director)),
             cluster.running_ray(self.machines.address) as scratch,
         ):
             capacity = self._find_room()
-            self.baselines.start()
+            self.baselines.start(director.budget)
             if not self.reason:
                 self._run_trials(capacity, scratch)
             return self._conclude(capacity)
@@ -120,32 +136,41 @@ class _Search:
         director, count = self.director, len(self.standings.finished)
         if count < director.budget.trials < math.inf:
             say(f"Stopped after {count} of {director.budget.trials} trials: {self.reason}")
-        if not (director.unfinished or self.standings.leader):
-            raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
         started = time.time()
-        if capacity and not self.interrupted():
+        if capacity and self.standings.leader and not self.interrupted():
             self.baselines.finish(lambda: self._is_late() or capacity.is_stranded())
             self._count_baselines()
-        summary = self.publisher.seal(self.publisher.standing() or self._close(capacity, started))
+        summary = self._keep_export() or self._close(capacity, started)
         if capacity and not self.interrupted():
-            self.study.note("seconds", self.study.spent + time.time() - started)
-            self.study.note("exported_at", self.study.spent)
+            # Time that closing took beyond the total is not taken from an extension.
+            spent = min(self.study.spent + time.time() - started, director.budget.seconds)
+            self.study.note("seconds", spent)
+            self.study.note("exported_at", spent)
         return summary | {"interrupted": self.interrupted()}
 
+    def _keep_export(self) -> dict[str, Any] | None:
+        earlier = self.publisher.standing()
+        if earlier and earlier["format_version"] == 1:
+            say("The export is an earlier release's, and stays until the search is extended")
+        return earlier and self.publisher.refresh(earlier)
+
     def _close(self, capacity: Capacity | None, started: float) -> dict[str, Any]:
+        if not (self.director.unfinished or self.standings.leader):
+            raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
         closing, findings = Closing(self.director, self.baselines.found), None
         if capacity and not self.interrupted():
             findings = closing.run(Tasks(capacity), remote=bool(self.machines.address))
         # After an interrupt, an earlier export may be better than a hurried one.
-        if not findings and (earlier := self.publisher.standing()):
+        if not findings and (earlier := self._keep_export()):
             return earlier
-        findings = findings or closing.hurried()
+        if not (findings := findings or closing.hurried()):
+            raise KeyboardInterrupt
         seconds = {"trials": self.study.spent, "baselines": self.baselines.found.seconds}
         return self.publisher.replace(findings, seconds | {"closing": time.time() - started})
 
     def _is_late(self) -> bool:
         director = self.director
-        needed = 2 * director.timetable.final(director.leader)
+        needed = 2 * director.timetable.export(director.leader)
         return self.interrupted() or time.time() + needed > director.budget.end
 
     def _on_finish(self, record: Record) -> None:
@@ -161,8 +186,8 @@ class _Search:
         self.director.replan()
 
     def _why_no_winner(self) -> str:
-        if finished := self.standings.finished:
-            return f"every trial failed; the first error was: {finished[0].reason}"
+        if failed := [record for record in self.standings.finished if not record.outdated]:
+            return f"every trial failed; the first error was: {failed[0].reason}"
         if self.reason == TIME_IS_UP:
             return "the time ran out before any trial was validated; give it more with --time"
         return f"no trial was validated: {self.reason}"

@@ -1,8 +1,8 @@
 """The search space: a model's declared ranges, changed by `--space` and `--set`."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from trainables.errors import InputError, unknown
-from trainables.params import Choice, Domain, Params, Range, Value, explain
+from trainables.params import Choice, Domain, Only, Params, Range, Value, explain, without_idle
 
 _RANGE_KEYS = ("low", "high", "log")
 _GRID_POINTS = 10_000
@@ -19,10 +19,16 @@ _WIDTH = "embedding_dim"
 
 @dataclass(frozen=True)
 class Space:
+    """A point of it holds only the parameters that have an effect there."""
+
     domains: dict[str, Domain]
-    # Tried first: the published defaults, then the model's other starts, each moved only as far as
-    # the user's own values and ranges demand.
-    starts: list[dict[str, Value]]
+    # Every parameter's published default, moved only as far as the user's values and ranges demand.
+    base: dict[str, Value] = field(default_factory=dict)
+    # Tried first: that default, then the model's other starts, moved in the same way.
+    starts: list[dict[str, Value]] = field(default_factory=list)
+    conditions: Mapping[str, Only] = field(default_factory=dict)
+    # Parameters that have no effect on this data.
+    idle: Collection[str] = ()
 
     @classmethod
     def build(
@@ -30,6 +36,7 @@ class Space:
         params: type[Params],
         entries: Mapping[str, Any],
         warm: Iterable[Mapping[str, Any]] = (),
+        idle: Collection[str] = (),
     ) -> "Space":
         """`entries` are values, lists and ranges. `warm` points go before the model's starts."""
         domains = params.domains()
@@ -42,9 +49,14 @@ class Space:
                 domains.pop(name, None)
             else:
                 domains[name] = domain
-        for start in starts:  # what is not searched is the same in all trials
-            start |= {name: value for name, value in starts[0].items() if name not in domains}
-        return cls(domains, [s for n, s in enumerate(starts) if s not in starts[:n]])
+        space = cls(domains, starts[0], [], params.conditions(), idle)
+        # A grid that the user laid out has no room for a point beside it.
+        snap = bool(entries) and space.grid is not None
+        points = [
+            space.point({n: d.nearest(one[n]) if snap else one[n] for n, d in domains.items()})
+            for one in starts
+        ]
+        return replace(space, starts=_without_repeats(points))
 
     @classmethod
     def of(cls, entries: Mapping[str, Any]) -> "Space":
@@ -54,11 +66,17 @@ class Space:
             for name, entry in entries.items()
             if isinstance(entry, dict | list)
         }
-        return cls(domains, [])
+        return cls(domains)
 
     @property
     def fixed(self) -> dict[str, Value]:
-        return {name: value for name, value in self.starts[0].items() if name not in self.domains}
+        return {name: value for name, value in self.base.items() if name not in self.domains}
+
+    @cached_property
+    def searched(self) -> dict[str, Domain]:
+        """The domains that have an effect somewhere, each after the one that it depends on."""
+        names = sorted(filter(self._can_act, self.domains), key=self._depth)
+        return {name: self.domains[name] for name in names}
 
     @property
     def varied(self) -> dict[str, Domain]:
@@ -66,7 +84,8 @@ class Space:
         return {
             name: domain
             for name, domain in self.domains.items()
-            if not (isinstance(domain, Choice) and len(domain.values) == 1)
+            if name in self.searched
+            and not (isinstance(domain, Choice) and len(domain.values) == 1)
         }
 
     @property
@@ -77,30 +96,42 @@ class Space:
     @cached_property
     def grid(self) -> list[dict[str, Value]] | None:
         """The starts and all other points, if there are only lists to search and few points."""
-        lists = [d.values for d in self.domains.values() if isinstance(d, Choice)]
-        if len(lists) < len(self.domains) or math.prod(map(len, lists)) > _GRID_POINTS:
+        lists = [d.values for d in self.searched.values() if isinstance(d, Choice)]
+        if len(lists) < len(self.searched) or math.prod(map(len, lists)) > _GRID_POINTS:
             return None
-        points = (self.fixed | dict(zip(self.domains, one, strict=True)) for one in product(*lists))
-        return [*self.starts, *(point for point in points if point not in self.starts)]
+        points = (self.point(dict(zip(self.searched, one, strict=True))) for one in product(*lists))
+        return _without_repeats([*self.starts, *points])
+
+    def point(self, values: Mapping[str, Any]) -> dict[str, Value]:
+        """These values over the others' `base`, without those that then have no effect."""
+        effective = without_idle(self.base | dict(values), self.conditions)
+        return {name: value for name, value in effective.items() if name not in self.idle}
 
     def largest(self) -> dict[str, Any]:
         """The point where every searched number is at its highest."""
-        return self.starts[0] | {
+        return self.base | {
             name: domain.high if isinstance(domain, Range) else max(domain.values)
-            for name, domain in self.domains.items()
+            for name, domain in self.searched.items()
         }
 
     def widened(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """`params` at the next embedding size that is searched, if there is one."""
-        if (domain := self.domains.get(_WIDTH)) is None:
+        if (domain := self.searched.get(_WIDTH)) is None:
             return dict(params)
         own = params[_WIDTH]
         sizes: Any = domain.values if isinstance(domain, Choice) else [domain.nearest(2 * own)]
         return {**params, _WIDTH: min((size for size in sizes if size > own), default=own)}
 
     def inside(self, params: Mapping[str, Any]) -> dict[str, Value]:
-        """The nearest searched values; a published default may lie outside the ranges."""
-        return {name: domain.nearest(params[name]) for name, domain in self.domains.items()}
+        """The searched values that lie in their ranges. A published default's may not."""
+        return {
+            name: params[name]
+            for name, domain in self.domains.items()
+            if name in params and domain.nearest(params[name]) == params[name]
+        }
+
+    def contains(self, params: Mapping[str, Any]) -> bool:
+        return self.inside(params).keys() == params.keys() & self.domains.keys()
 
     def entries(self) -> dict[str, Any]:
         """The whole space, in the form that a `--space` file has."""
@@ -109,6 +140,24 @@ class Space:
             for name, domain in self.domains.items()
         }
         return self.fixed | ranges
+
+    def _can_act(self, name: str) -> bool:
+        if name in self.idle or (only := self.conditions.get(name)) is None:
+            return name not in self.idle
+        domain = self.domains.get(only.name, Choice((self.base[only.name],)))
+        values = (
+            domain.values
+            if isinstance(domain, Choice)
+            else (domain.low, domain.high, domain.nearest(only.value))
+        )
+        return any(map(only.holds, values)) and self._can_act(only.name)
+
+    def _depth(self, name: str) -> int:
+        return 1 + self._depth(only.name) if (only := self.conditions.get(name)) else 0
+
+
+def _without_repeats(points: Iterable[dict[str, Value]]) -> list[dict[str, Value]]:
+    return list({tuple(point.items()): point for point in points}.values())
 
 
 def _domain(params: type[Params], name: str, entry: Any) -> Domain:

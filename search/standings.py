@@ -48,13 +48,16 @@ class Standings:
     def add(self, record: Record) -> None:
         self.finished.append(record)
         self.counts[record.state] += 1
-        if record.score is not None:
+        if record.score is not None and not record.outdated:
             self._place(record)
 
     def _place(self, record: Record) -> None:
         if record.origin == "default":
             self.defaults[record.model] = record
         if record.state != "pruned":
-            self.finalists = sorted([*self.finalists, record], key=lambda r: r.rank)[:FINALISTS]
+            ranked = sorted([*self.finalists, record], key=lambda r: r.rank)
+            # A configuration that ran twice, as when it was continued, takes one place.
+            twins = [r for r in ranked if (r.model, r.params) == (record.model, record.params)]
+            self.finalists = [r for r in ranked if r not in twins[1:]][:FINALISTS]
             if record.beats(self.leaders.get(record.model)):
                 self.leaders[record.model] = record

@@ -1,6 +1,7 @@
 """The Optuna study. Its journal is the search's state."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,12 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.storages.journal import JournalFileBackend, JournalStorage
-from optuna.trial import TrialState
+from optuna.trial import FrozenTrial, TrialState
 
-from search.files import FORMAT_VERSION, mend
+from search.files import FORMAT_VERSION, mend, read_json
+from search.folder import Folder
 from search.record import Record
+from trainables.errors import InputError
 
 STUDY_NAME = "graphtune"
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
@@ -71,13 +74,33 @@ class Study:
 
 def read_journal(journal: Path) -> list[Record]:
     """The finished trials. This writes nothing, so a search may be running."""
-    if not journal.is_file():
-        return []
-    storage = JournalStorage(JournalFileBackend(str(journal)))
-    trials = (
-        trial
-        for study in storage.get_all_studies()
-        for trial in storage.get_all_trials(study._study_id, deepcopy=False)
-    )
-    records = (Record.restore(trial.user_attrs["record"]) for trial in trials)
+    records = (Record.restore(trial.user_attrs["record"]) for trial in stored_study(journal)[0])
     return [record for record in records if record.state in STATES]
+
+
+def require_whole_journal(folder: Folder) -> None:
+    """With trials missing from the journal, a worse export would replace the folder's own."""
+    listed = 0
+    with suppress(OSError):
+        listed = (folder.path / "trials.csv").read_bytes().count(b"\n") - 1
+    with suppress(InputError):
+        listed = max(listed, sum(read_json(folder.summary)["trials"].values()))
+    if (found := len(read_journal(folder.journal))) < listed:
+        problem = f"has only {found} of" if folder.journal.exists() else "is missing, and with it"
+        raise InputError(
+            f"{folder.journal} {problem} this search's {listed} trials. Nothing was changed: "
+            "restore that file, or search anew with another --out."
+        )
+
+
+def stored_study(journal: Path) -> tuple[list[FrozenTrial], dict[str, Any]]:
+    """All trials, and the study's notes."""
+    if not journal.is_file():
+        return [], {}
+    try:
+        storage = JournalStorage(JournalFileBackend(str(journal)))
+        for study in storage.get_all_studies():
+            return storage.get_all_trials(study._study_id, deepcopy=False), study.user_attrs
+    except (ValueError, KeyError, TypeError, AssertionError):
+        raise InputError(f"{journal} is damaged; restore it, or search anew with --out") from None
+    return [], {}

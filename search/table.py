@@ -16,15 +16,18 @@ class TrialTable:
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path = path
         spaces = (entrant.space for entrant in plan.entrants.values())
-        self.names = list(dict.fromkeys(name for space in spaces for name in space.starts[0]))
+        self.names = list(dict.fromkeys(name for space in spaces for name in space.base))
         head = ["number", "model", "state", "score", "epochs", "seconds"]
-        self.lines = {-1: _line([*head, *self.names, "reason", "format_version"])}
+        self.lines = {
+            -1: _line([*head, *self.names, "reason", "continues", "outdated", "format_version"])
+        }
 
     def add(self, records: Iterable[Record]) -> None:
         for r in records:
             head = [r.number, r.model, r.state, r.score, r.epochs, round(r.seconds, 3)]
             params = map(r.params.get, self.names)
-            self.lines[r.number] = _line([*head, *params, r.reason, FORMAT_VERSION])
+            tail = [r.reason, r.continues, r.outdated or None, FORMAT_VERSION]
+            self.lines[r.number] = _line([*head, *params, *tail])
         write(self.path, "".join(line for _, line in sorted(self.lines.items())))
 
 

@@ -75,7 +75,7 @@ def _from_flags(args: argparse.Namespace) -> _Job:
         metric=Metric.parse(model.task, args.metric).name,
         seed=args.seed or 0,
     )
-    _, dataset = read_data(args.data, reading_from(args), model.task)
+    dataset = read_data(args.data, reading_from(args), model.task)
     return _Job(
         recipe, dataset, dataset.carved, torch.get_num_threads(), runtime.device_like("cuda")
     )
@@ -89,6 +89,7 @@ def _from_export(args: argparse.Namespace) -> _Job:
     from search.best import Best
     from search.survey import short_form
     from trainables import runtime
+    from trainables.chance import has_cold_validation
     from trainables.data.load import load
     from trainables.data.source import locate
 
@@ -107,6 +108,11 @@ def _from_export(args: argparse.Namespace) -> _Job:
             "to train on other data, use --model and --set"
         )
     say(short_form(source, dataset))
+    if best.format_version == 1 and has_cold_validation(dataset.training):
+        say(
+            "This export was scored with items that have no training pair among the candidates. "
+            "They are now left out, so the same weights score a little differently."
+        )
     recipe = recipe if args.seed is None else replace(recipe, seed=args.seed)
     device = runtime.device_like(best.device)
     return _Job(
@@ -128,17 +134,21 @@ def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
         require_memory(needed, "this training", "lower embedding_dim or layers")
     trainer = Trainer(job.recipe, job.dataset.training, job.device)
     trainer.validate_every = job.validate_every or trainer.validate_every
+    trainer.patience *= job.steps is None
     for result in trainer.run(lambda: trainer.step == job.steps):
         if result is trainer.best:
             say(f"epoch {result.epoch:>4}  {console.scores_text(result.scores)}")
-    best = trainer.best
+    # An export has chosen its step already.
+    best, weights = trainer.best, trainer.best_weights
+    if job.steps:
+        best, weights = result, trainer.model.weights_copy()
     assert best is not None
     if refit:
         say("Refitting on train and validation")
     final = finalise(
         job.recipe,
         job.dataset,
-        weights=trainer.best_weights,
+        weights=weights,
         steps=best.step,
         refit=refit,
         device=job.device,

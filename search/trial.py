@@ -9,11 +9,11 @@ import ray
 import torch
 from ray import tune
 
+from search.hangs import failure_of
 from search.messages import Assignment, Progress
 from search.pool import assigned_device
 from search.slices import train_in_slices
 from trainables.data.parts import TrainingData
-from trainables.errors import reason_for
 
 ASSIGNMENT, PROGRESS = "assignment", "progress"
 
@@ -45,8 +45,8 @@ class TrialRunner(tune.Trainable):
         resumed = time.perf_counter()
         try:
             progress = next(self.reports)
-        except Exception as error:  # raised, it would cost the actor and seconds to replace it
-            progress = Progress(seconds=0, error=reason_for(error))
+        except (Exception, SystemExit) as error:  # raised, it would cost the actor
+            progress = Progress(seconds=0, error=failure_of(error))
         self.seconds += time.perf_counter() - resumed
         seconds = progress.seconds + self.seconds
         return {

@@ -1,103 +1,157 @@
 """What the figures mean, in plain words, each with what to try next."""
 
-import math
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from search.advice import advice
+from search.alarms import alarms, at_chance
 from search.comparison import sign
-from search.plan import Entrant
+from search.plan import Plan
 from search.record import Record
-from trainables.errors import InputError
-from trainables.params import Choice, Domain, show
+from search.request import as_flags
+from trainables.params import show
 
-# A value this near the end of its range, as a share of the range, is at the edge.
-_EDGE = 0.03
-# A best score in this last share of a run's validations was still rising.
-_LATE = 0.05
-_TRIALS_A_PARAMETER = 2
+Summary = Mapping[str, Any]
+# The baselines that know nothing of the user or the node that is asking.
+_BLIND = {"popularity": "popularity", "degree": "ranking nodes by degree"}
 
 
-def verdict(
-    summary: Mapping[str, Any], record: Record, entrant: Entrant, *, alone: bool
-) -> list[str]:
-    """`record` is the winning trial, or a blend's leading one. `alone`: no other model ran."""
+def verdict(summary: Summary, record: Record, plan: Plan) -> list[str]:
+    """`record` is the winning trial, or a blend's leading one."""
     if summary["interrupted"]:
         return [
             "The search was interrupted, so this is its best trial so far, not confirmed or "
-            "compared. Run the same command again to finish."
+            "compared. Run the same command again to finish.",
+            *(_served(summary["served"]) if summary["served"]["problem"] else ()),
         ]
+    alone = len(plan.entrants) == 1
+    blind, baselines = _against_baselines(summary, alone)
     return [
-        *_against_baselines(summary, alone),
-        *_against_default(summary),
+        *alarms(summary, plan),
+        *blind,
+        *baselines,
+        *_against_lists(summary),
+        *_against_default(summary, plan),
+        *(f"The baseline {name} was skipped: {why}." for name, why in summary["skipped"].items()),
+        *_served(summary["served"]),
         *_seeds(summary["confirmation"]),
-        *_still_improving(record),
-        *_edges(record, entrant),
-        *(_few_trials(summary["trials"], entrant) if alone else ()),
+        *_looks(summary["test_looks"]),
+        *advice(record, plan.entrants[record.model], summary["trials"], alone=alone),
     ]
 
 
-def _standing(summary: Mapping[str, Any], rival: str, score: float) -> tuple[int, str]:
-    """1 if the winner is surely ahead, -1 if surely behind, else 0; and the figures."""
-    found = summary["confirmation"]
-    gap = found["against"][rival]
-    figures = f"test {summary['metric']} {found['test']['mean']:.4f} against {score:.4f}"
+def _figures(metric: str, ours: float, theirs: float, gap: Mapping[str, Any]) -> str:
+    scores = f"test {metric} {ours:.4f} against {theirs:.4f}"
     if gap["low"] is None:
-        return 0, f"{figures}; the test part is too small for an interval"
-    interval = f"95% interval of the difference is {gap['low']:+.4f} to {gap['high']:+.4f}"
-    if not sign(gap) and gap["each_seed"]:
-        return gap["each_seed"], f"{figures}; so on each seed, but over so few the {interval}"
-    return sign(gap), f"{figures}; {interval}"
+        return f"{scores}; the test part is too small for an interval"
+    return f"{scores}; 95% interval of the difference is {gap['low']:+.4f} to {gap['high']:+.4f}"
 
 
-def _against_baselines(summary: Mapping[str, Any], alone: bool) -> Iterator[str]:
-    if name := summary["confirmation"]["best_baseline"]:
-        side, figures = _standing(summary, name, summary["baselines"][name][summary["metric"]])
-        wider = ", or try --model auto" if alone else ""
-        yield {
-            1: f"The winner beats {name}, the best baseline ({figures}).",
-            0: f"The winner is within noise of {name}, the best baseline ({figures}). "
-            f"The simpler model may serve as well: export it with --model {name}{wider}.",
-            -1: f"The winner loses to the baseline {name} ({figures}). "
-            f"Export that with --model {name}{wider}.",
-        }[side]
-    for name, why in summary["skipped"].items():
-        yield f"The baseline {name} was skipped: {why}."
+def _relation(summary: Summary, gap: Mapping[str, Any], rival: str) -> str:
+    """No win is claimed for a winner that is itself no better than chance."""
+    if sign(gap) > 0:
+        return (
+            f"scores above {rival}, which shows nothing at chance"
+            if at_chance(summary)
+            else f"beats {rival}"
+        )
+    if sign(gap) < 0:
+        return f"loses to {rival}"
+    if gap["each_seed"] < 0 or (gap["each_seed"] and not at_chance(summary)):
+        side = "ahead of" if gap["each_seed"] > 0 else "behind"
+        return f"is {side} {rival} on each seed, though the seeds are too few to be sure"
+    return f"is within noise of {rival}"
 
 
-def _against_default(summary: Mapping[str, Any]) -> Iterator[str]:
+def _against_baselines(summary: Summary, alone: bool) -> tuple[list[str], list[str]]:
+    """What is said first, if the winner is no better than a blind baseline; and the others."""
+    found, metric = summary["confirmation"], summary["metric"]
+    gaps = {name: gap for name, gap in found["against"].items() if name in summary["baselines"]}
+    first, rest = list[str](), list[str]()
+    for place, name in enumerate(sorted(gaps, key=lambda name: gaps[name]["difference"])):
+        gap = gaps[name]
+        figures = _figures(metric, found["test"]["mean"], summary["baselines"][name][metric], gap)
+        ahead = sign(gap) > 0 or gap["each_seed"] > 0
+        cut_short = summary["baseline_tuning"][name]["cut_short"]
+        sentence = f"The winner {_relation(summary, gap, f'the baseline {name}')} ({figures})."
+        if name in _BLIND and not ahead:
+            sentence = f"The winner is no better than {_BLIND[name]} ({figures})."
+        elif ahead and cut_short:
+            sentence = (
+                f"The baseline {name} had time for only {cut_short[0]} of its {cut_short[1]} "
+                f"settings, so no win over it is claimed ({figures}). More --time tunes it further."
+            )
+        if not (place or ahead or at_chance(summary)):
+            wider = ", or try --model auto" if alone else ""
+            sentence += f" That simpler model may serve: export it with --model {name}{wider}."
+        (first if name in _BLIND and not ahead else rest).append(sentence)
+    return first, rest
+
+
+def _against_lists(summary: Summary) -> Iterator[str]:
+    """A good AUC says little of the few links at the top of each node's list."""
+    if not (lists := summary["confirmation"]["lists"]):
+        return
+    for name, gap in sorted(lists["against"].items(), key=lambda one: one[1]["difference"]):
+        figures = _figures(lists["metric"], lists["test"]["mean"], gap["score"], gap)
+        sentence = f"On top-10 lists, the winner {_relation(summary, gap, name)} ({figures})."
+        if sign(gap) < 0 and not at_chance(summary):
+            sentence += f" To recommend links, export --model {name} instead."
+        yield sentence
+
+
+def _against_default(summary: Summary, plan: Plan) -> Iterator[str]:
     found = summary["confirmation"]
     if not (default := found["default"]):
         yield "The published default has no test score to compare with: it failed, or had no time."
         return
-    moved = [f"{name}={show(value)}" for name, value in default["moved"].items()]
     name = f"the published {default['model']} default"
-    if moved:
+    if default["moved"]:
         name = f"the {default['model']} default with your settings"
-    if "default" not in found["against"]:
+    if not (gap := found["against"].get("default")):
         yield f"The winner is {name}: the search found nothing better."
         return
-    side, figures = _standing(summary, "default", default["test"]["mean"])
-    sentence = {
-        1: f"The winner beats {name} ({figures}).",
-        0: f"The winner is within noise of {name} ({figures}). Search for longer, or keep that.",
-        -1: f"The winner loses to {name} ({figures}). The validation part may be too small or "
-        "unlike the test part: see --ratios and --split.",
-    }[side]
-    if default["cut_short"]:
-        flags = shlex.join(["--model", default["argument"], *(["--set", *moved] if moved else [])])
-        sentence += (
-            f" That default was cut short at epoch {default['epochs']} and may do better in full: "
-            f"try python -m search.train {flags} on this data."
+    if not default["fair"] and sign(gap) >= 0:
+        yield (
+            f"The winner is not compared with {name}, which was cut short at epoch "
+            f"{default['epochs']}. To train that in full: {_in_full(default, plan)}"
         )
+        return
+    figures = _figures(summary["metric"], found["test"]["mean"], default["test"]["mean"], gap)
+    sentence = f"The winner {_relation(summary, gap, name)} ({figures})."
+    if sign(gap) < 0:
+        sentence += " The validation part may be too small, or unlike the test part."
     yield sentence
+
+
+def _in_full(default: Mapping[str, Any], plan: Plan) -> str:
+    moved = {name: show(value) for name, value in default["moved"].items() if name != "epochs"}
+    asked = {k: v for k, v in plan.request.items() if k in ("data", "reading", "metric", "refit")}
+    files = (one for one in plan.request["model"].split(",") if one.endswith(default["argument"]))
+    model = next(files) if default["argument"].endswith(".py") else default["argument"]
+    return f"python -m search.train {as_flags(asked | {'model': model, 'set': moved})}"
+
+
+def _served(served: Mapping[str, Any]) -> Iterator[str]:
+    if served["problem"]:
+        yield f"The export lacks the held-out rows: {served['problem']}."
+    elif served["passed_over"]:
+        yield (
+            f"On validation {served['passed_over']} is slightly ahead, but there was no time to "
+            f"train it on every row. About {served['more_seconds']:,.0f} s more --time would."
+        )
+    elif served["method"] == "fold-in":
+        yield (
+            "The held-out rows were folded into the export. Training on them gives better lists, "
+            f"and about {served['more_seconds']:,.0f} s more --time has room for that."
+        )
 
 
 def _seeds(found: Mapping[str, Any]) -> Iterator[str]:
     if found["seeded"] and len(found["seeds"]) == 1:
         yield (
             "The winner was tested on one seed alone, whose luck is in these figures and not in "
-            "their intervals. Give it more --time, or ask for --confirm-seeds."
+            "their intervals. Run this again with --confirm-seeds 2, and more --time if it has any."
         )
     for one in found["finalists"]:
         if one["failure"]:
@@ -105,53 +159,9 @@ def _seeds(found: Mapping[str, Any]) -> Iterator[str]:
             yield f"{name} failed on another seed: {one['failure']}."
 
 
-def _still_improving(record: Record) -> Iterator[str]:
-    scores = [score for _, score, _ in record.curve]
-    if not record.seeded or len(scores) - 1 - scores.index(max(scores)) > _LATE * len(scores):
-        return
-    if record.reason == "epochs":
+def _looks(count: int) -> Iterator[str]:
+    if count > 1:
         yield (
-            f"Trial {record.number} was still improving at its limit of {record.epochs} epochs. "
-            f"Try --set epochs={3 * record.epochs}."
-        )
-    elif record.reason in ("time", "interrupt"):
-        yield f"Trial {record.number} was still improving when it was stopped. Give it more --time."
-
-
-def _edges(record: Record, entrant: Entrant) -> Iterator[str]:
-    params, found = entrant.kind.Params, []
-    for name, value in params.effective(record.params).items():
-        domain = entrant.space.domains.get(name)
-        if domain and (side := _edge(domain, value)):
-            end: Any = domain.nearest(value + side * 10**12)
-            try:
-                params.parse({name: end + side * (1 if isinstance(end, int) else 1e-12)})
-            except InputError:
-                continue  # there is nothing beyond
-            found.append(f"{name}={show(value)} ({'top' if side > 0 else 'bottom'})")
-    if found:
-        yield (
-            f"Trial {record.number} lies at the edge of the space in {', '.join(found)}. "
-            "Better values may lie beyond: widen those ranges with --space."
-        )
-
-
-def _edge(domain: Domain, value: Any) -> int:
-    """1 at the top, -1 at the bottom. Of two choices, both would be."""
-    if isinstance(value, str | bool) or domain.nearest(value) != value:
-        return 0
-    if isinstance(domain, Choice):
-        ends = (value == max(domain.values)) - (value == min(domain.values))
-        return ends if len(domain.values) > 2 else 0
-    low, at, high = (math.log(x) if domain.log else x for x in (domain.low, value, domain.high))
-    place = (at - low) / (high - low)
-    return (place >= 1 - _EDGE) - (place <= _EDGE)
-
-
-def _few_trials(counts: Mapping[str, int], entrant: Entrant) -> Iterator[str]:
-    trials, searched = sum(counts.values()), len(entrant.space.varied)
-    if trials < min(_TRIALS_A_PARAMETER * searched, entrant.space.size):
-        yield (
-            f"{trials} trial{'s are' if trials > 1 else ' is'} few for {searched} "
-            f"parameter{'s' * (searched > 1)}. A larger --time or --trials extends this search."
+            f"This is the folder's look number {count} at the test part. To stop extending when "
+            "the test score is high would flatter it."
         )

@@ -58,11 +58,15 @@ def _candidates(
     many items each user has held out.
     """
     seen, wanted = (ones_at(p, data.users, data.items) for p in (data.train, data.valid.pairs))
-    users = np.random.default_rng(0).permutation(np.unique(data.valid.pairs[:, 0]))
+    known_users, known_items = data.trained()
+    unknown = torch.tensor(~known_items, device=device)
+    users = np.unique(data.valid.pairs[:, 0])
+    users = np.random.default_rng(0).permutation(users[known_users[users]])
     users = np.sort(users[: _USERS * _CANDIDATES // max(depth, _CANDIDATES)])
     parts = []
     for few in torch.tensor(users, device=device).split(FEW_USERS):
         had, held = (torch.tensor(m[few.tolist()].toarray(), device=device) for m in (seen, wanted))
+        had = had + unknown  # as in validation, only items with a training pair are ranked
         columns = (scorer.columns(few) for scorer in scorers)
         rows = torch.stack([(part / spread(part)).T for part in columns])
         leading = rows.masked_fill(had > 0, -math.inf).topk(depth).indices

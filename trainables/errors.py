@@ -12,6 +12,10 @@ class DivergedError(ArithmeticError):
     """Training produced a loss or a vector that is not finite."""
 
 
+class HungError(RuntimeError):
+    """A model's own code did not return."""
+
+
 class SearchError(RuntimeError):
     """A search ran, and has no winner."""
 
@@ -19,8 +23,10 @@ class SearchError(RuntimeError):
 def reason_for(error: BaseException) -> str:
     """Why a training failed, in one line."""
     text = " ".join(str(error).split())
-    if isinstance(error, DivergedError):
+    if isinstance(error, DivergedError | HungError):
         return text
+    if isinstance(error, SystemExit):
+        return f"the model called sys.exit({error.code!r})"
     kind = type(error).__name__
     if "MemoryError" in kind or "can't allocate memory" in text:  # the last is torch on a CPU
         return "it ran out of memory"

@@ -15,7 +15,9 @@ from trainables.ranking import Ranker
 from trainables.scoring import Scorer
 
 Scores = dict[str, float]
-_JACKKNIFE_GROUPS = 50
+# Masks of the users and of the items that a model knows.
+Known = tuple[NDArray[np.bool_], NDArray[np.bool_]]
+JACKKNIFE_GROUPS = 50
 
 
 @dataclass(frozen=True)
@@ -29,31 +31,40 @@ class Outcome:
 Evaluator = Callable[[Scorer], Outcome]
 
 
-def evaluator(data: TrainingData, held: HeldOut, metric: Metric, device: torch.device) -> Evaluator:
-    """Users are not offered what they have in `data.train`."""
+def evaluator(
+    data: TrainingData, held: HeldOut, metric: Metric, device: torch.device, seen: Pairs
+) -> Evaluator:
+    """For a model that was trained on `data`. Users are not offered what they have in `seen`."""
     if isinstance(data, Interactions):
-        return RankingEvaluator(data.train, held.pairs, (data.users, data.items), metric, device)
+        return RankingEvaluator(seen, held.pairs, data.trained(), metric, device)
     return LinkEvaluator(held, metric, device)
+
+
+def findable(held: Pairs, known: Known) -> NDArray[np.bool_]:
+    """Which pairs have a known user and a known item."""
+    user, item = (np.isin(held[:, end], np.flatnonzero(known[end])) for end in (0, 1))
+    return user & item
 
 
 class RankingEvaluator:
     """Scores lists against held-out pairs, averaged over the users who have any.
 
-    A held-out user or item that the model does not know is a miss, and still counts.
+    Only `known` items are ranked, and only for `known` users: that an item has no training pair
+    would tell that it is an answer. Any other held-out pair is a miss, and still counts.
     """
 
     def __init__(
-        self, seen: Pairs, held: Pairs, shape: tuple[int, int], metric: Metric, device: torch.device
+        self, seen: Pairs, held: Pairs, known: Known, metric: Metric, device: torch.device
     ) -> None:
-        users, self.items = shape
+        users, self.items = map(len, known)
         self.metric, self.formulas = metric, metric.formulas()
         asked, counts = np.unique(held[:, 0], return_counts=True)
-        self.population = len(asked)
-        self.held = torch.tensor(counts[asked < users], device=device)
-        self.ranker = Ranker(asked[asked < users], self.items, seen, metric.k, device)
-        known = held[(held[:, 0] < users) & (held[:, 1] < self.items)].astype(np.int64)
+        self.served = np.isin(asked, np.flatnonzero(known[0]))
+        self.held = torch.tensor(counts[self.served], device=device)
+        self.ranker = Ranker(asked[self.served], known[1], seen, metric.k, device)
+        answers = held[findable(held, known)].astype(np.int64)
         # The last key is above every pair's, so that a search always lands on one.
-        keys = np.append(np.sort(known[:, 0] * self.items + known[:, 1]), users * self.items)
+        keys = np.append(np.sort(answers[:, 0] * self.items + answers[:, 1]), users * self.items)
         self.keys = torch.tensor(keys, device=device)
 
     def __call__(self, scorer: Scorer) -> Outcome:
@@ -69,11 +80,11 @@ class RankingEvaluator:
             columns.append(torch.stack([f(hits, held, ranker.k) for f in self.formulas.values()]))
             shown.index_fill_(0, lists.flatten() + 1, True)
         values = dict(zip(self.formulas, torch.cat(columns, 1).cpu().numpy(), strict=True))
-        means = {name: float(row.sum()) / self.population for name, row in values.items()}
-        return Outcome(
-            means | {f"coverage@{ranker.k}": int(shown[1:].sum()) / self.items},
-            lambda: np.pad(values[self.metric.name], (0, self.population - len(ranker.users))),
-        )
+        means = {name: float(row.sum()) / len(self.served) for name, row in values.items()}
+        samples = np.zeros(len(self.served))
+        samples[self.served] = values[self.metric.name]
+        coverage = int(shown[1:].sum()) / ranker.items
+        return Outcome(means | {f"coverage@{ranker.k}": coverage}, lambda: samples)
 
 
 class LinkEvaluator:
@@ -94,7 +105,7 @@ class LinkEvaluator:
 
     def _jackknife(self, *sides: tuple[Tensor, Tensor]) -> NDArray[np.float64]:
         """Edges are all set against the same non-edges, so groups of both are left out in turn."""
-        groups = min(_JACKKNIFE_GROUPS, *(len(scores) for scores, _ in sides))
+        groups = min(JACKKNIFE_GROUPS, *(len(scores) for scores, _ in sides))
         formula, rng = self.formulas[self.metric.name], np.random.default_rng(0)
         dealt = [
             (scores, torch.tensor(rng.permutation(len(scores)) % groups).to(order)[order])

@@ -1,15 +1,17 @@
 """The last step, and the only one that reaches the test part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trainables.data.parts import Dataset
+from trainables.data.parts import Dataset, Network
 from trainables.evaluation import Scores
-from trainables.scoring import Dot
-from trainables.trainer import Question, Recipe, Trainer, never
+from trainables.link_lists import LIST_METRIC, list_recalls
+from trainables.metrics import Metric
+from trainables.serving import Served
+from trainables.trainer import Question, Recipe, never, train_again
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,26 @@ class Final:
     test: Scores
     # See `Outcome.samples`.
     samples: NDArray[np.float64]
-    refitted: bool
-    weights: dict[str, Tensor]
-    # Both sides' vectors, if the model's score is their dot product.
-    vectors: tuple[NDArray[np.float32], NDArray[np.float32]] | None
+    refitted: bool = False
+    # The model that was tested, if it was asked for.
+    model: Served | None = None
+    # Of a link model, if they were asked for: see `list_recalls`.
+    lists: NDArray[np.float64] | None = None
+
+    def of_lists(self) -> "Final":
+        assert self.lists is not None
+        return replace(self, test={LIST_METRIC.name: float(self.lists.mean())}, samples=self.lists)
 
 
 def refit_ratio(dataset: Dataset) -> float:
     """How much longer an epoch gets when the validation pairs join it."""
     return 1 + len(dataset.training.valid.pairs) / len(dataset.training.train)
+
+
+def give_back_ratio(dataset: Dataset) -> float:
+    """The same when the test pairs join it too; 0 if they are the user's own, and never do."""
+    tests = len(dataset.test.pairs) / len(dataset.training.train)
+    return 0.0 if dataset.given else refit_ratio(dataset) + tests
 
 
 def finalise(
@@ -37,32 +50,23 @@ def finalise(
     refit: bool,
     device: str,
     cut: Question = never,
+    keep_model: bool = False,
+    judge_lists: bool = False,
 ) -> Final:
     """Test the `weights` that `steps` steps gave, or refit for as many epochs and test that.
 
     A refit that is `cut` gives way to the `weights`.
     """
-    trainer = Trainer(recipe, dataset.training, device)
-    if refit:
-        per_epoch = trainer.model.steps_per_epoch
-        del trainer
-        trainer = Trainer(recipe, dataset.training.merged(), device)
-        if trainer.train(steps * trainer.model.steps_per_epoch // per_epoch, cut):
-            del trainer
-            return finalise(
-                recipe, dataset, weights=weights, steps=steps, refit=False, device=device
-            )
-    else:
-        trainer.model.load_state_dict(weights)
-    model = trainer.model
+    data = dataset.training
+    model = train_again(recipe, data, data.merged(), steps, device, cut) if refit else None
+    refitted = model is not None
+    if model is None:
+        model = recipe.build(data, device)
+        model.load_state_dict(weights)
     scorer = model.deployed()
-    outcome = model.test(dataset.test, trainer.metric, scorer)
-    return Final(
-        test=outcome.scores,
-        samples=outcome.samples(),
-        refitted=refit,
-        weights={name: weight.cpu() for name, weight in model.weights_copy().items()},
-        vectors=(scorer.users.cpu().numpy(), scorer.items.cpu().numpy())
-        if isinstance(scorer, Dot)
-        else None,
-    )
+    outcome = model.test(dataset.test, Metric.parse(model.task, recipe.metric), scorer)
+    lists = None
+    if judge_lists and isinstance(data, Network):
+        lists = list_recalls(scorer, data, dataset.test.pairs, model.device)
+    kept = Served.of(model, scorer) if keep_model else None
+    return Final(outcome.scores, outcome.samples(), refitted, kept, lists)

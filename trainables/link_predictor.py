@@ -49,7 +49,12 @@ class LinkPredictor(Learner):
         self.graph = adjacency(data.train, data.nodes, params, self.device, self.powers)
         self.edges = as_columns(data.train, self.device)
         # Only training edges are ruled out: sparing the held-out ones would leak them.
-        self.sampler = NonEdgeSampler(data.train, data.nodes, rng)
+        self.sampler = NonEdgeSampler(data.train, data.nodes, rng, data.left)
+
+    @classmethod
+    def idle_on(cls, data: Network) -> set[str]:
+        # Where each node has one feature of its own, all are equally rare.
+        return {"idf"} if data.featureless else set()
 
     @abstractmethod
     def encode(self, graph: SparseMatrix) -> Tensor:

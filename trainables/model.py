@@ -52,6 +52,11 @@ class Model(nn.Module, ABC):
         """Roughly how long fitting and one validation take, where nothing can cut them short."""
         return 0.0
 
+    @classmethod
+    def idle_on(cls, data: Any) -> set[str]:
+        """The parameters that have no effect on this data."""
+        return set()
+
     @abstractmethod
     def scorer(self) -> Scorer:
         """The model as it stands."""
@@ -70,12 +75,13 @@ class Model(nn.Module, ABC):
 
     def validator(self, metric: Metric) -> Callable[[], Scores]:
         """A function that scores the current weights on the validation part."""
-        evaluate = evaluator(self.data, self.data.valid, metric, self.device)
+        evaluate = evaluator(self.data, self.data.valid, metric, self.device, self.data.train)
         return lambda: evaluate(self.scorer()).scores
 
     def test(self, held: HeldOut, metric: Metric, scorer: Scorer | None = None) -> Outcome:
-        """Score `held` with the validation pairs counted as known."""
-        return evaluator(self.data.merged(), held, metric, self.device)(scorer or self.deployed())
+        """Score `held`. Users are not offered their validation items either."""
+        evaluate = evaluator(self.data, held, metric, self.device, self.data.merged().train)
+        return evaluate(scorer or self.deployed())
 
     def time_validation(self, metric: Metric) -> float:
         """About how many seconds a validation takes."""

@@ -47,12 +47,35 @@ Domain = Range | Choice
 
 @dataclass(frozen=True)
 class Only:
-    """The parameter has an effect, and is searched, only where an earlier one has this value."""
+    """The parameter has an effect, and is searched, only where another has this value."""
 
     name: str
     value: Value
 
+    def holds(self, value: object) -> bool:
+        return value == self.value
 
+    def __str__(self) -> str:
+        return f"if `{self.name}={show(self.value)}`"
+
+
+@dataclass(frozen=True)
+class Unless(Only):
+    """The parameter has no effect, and is not searched, where another has this value."""
+
+    def holds(self, value: object) -> bool:
+        return value != self.value
+
+    def __str__(self) -> str:
+        return f"unless `{self.name}={show(self.value)}`"
+
+
+@dataclass(frozen=True)
+class OwnMeaning:
+    """Other models have a parameter of this name, and mean something else by it."""
+
+
+PROPAGATING = Unless("layers", 0)
 EmbeddingDim = Annotated[int, Field(ge=1, le=4096, description="embedding size")]
 Layers = Annotated[int, Field(ge=0, le=32, description="propagation layers, K")]
 L2 = Annotated[float, Field(ge=0, description="strength of the L2 penalty, lambda")]
@@ -109,8 +132,8 @@ class Params(BaseModel):
         return cls._notes(Only)
 
     @classmethod
-    def effective(cls, values: Mapping[str, Any]) -> dict[str, Any]:
-        return without_idle(values, cls.conditions())
+    def own_meanings(cls) -> set[str]:
+        return set(cls._notes(OwnMeaning))
 
     @classmethod
     def _notes(cls, kind: Any) -> dict[str, Any]:
@@ -125,7 +148,7 @@ class Params(BaseModel):
     def table(cls) -> list[tuple[str, str, str, str]]:
         """Name, default, range and meaning of each parameter, for `--help` and the docs."""
         domains = cls.domains()
-        when = {n: f" (if `{c.name}={show(c.value)}`)" for n, c in cls.conditions().items()}
+        when = {name: f" ({condition})" for name, condition in cls.conditions().items()}
         return [
             (
                 name,
@@ -161,8 +184,12 @@ class GraphParams(TrainedParams):
 
 def without_idle(values: Mapping[str, Any], conditions: Mapping[str, Only]) -> dict[str, Any]:
     """`values` without those that have no effect."""
-    idle = {name for name, only in conditions.items() if values[only.name] != only.value}
-    return {name: value for name, value in values.items() if name not in idle}
+
+    def acts(name: str) -> bool:
+        only = conditions.get(name)
+        return only is None or (only.holds(values.get(only.name)) and acts(only.name))
+
+    return {name: value for name, value in values.items() if acts(name)}
 
 
 def show(value: Value) -> str:

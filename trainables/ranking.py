@@ -25,9 +25,16 @@ class Ranker:
     """
 
     def __init__(
-        self, users: np.ndarray, items: int, seen: Pairs, k: int, device: torch.device
+        self,
+        users: np.ndarray,
+        items: int | np.ndarray,
+        seen: Pairs,
+        k: int,
+        device: torch.device,
     ) -> None:
-        """`users` is ascending."""
+        """`users` is ascending. `items` is their number, or a mask of those that may be offered."""
+        offered = np.ones(items, bool) if isinstance(items, int) else items
+        items = int(offered.sum())
         self.users, self.items, self.k = torch.tensor(users, device=device), items, k
         self.chunk, widest = _TILE[device.type]
         self.group = max(1, math.isqrt(items // (4 * k)))
@@ -38,11 +45,14 @@ class Ranker:
         self.width = self.group * self.lanes
         # Items are scored in a shuffled order, so that ties cannot favour the ids that come first.
         order = np.random.default_rng(0).permutation(items)
-        self.order = pad(torch.tensor(order, device=device), (0, self.tiles * self.width - items))
+        numbers = torch.tensor(np.flatnonzero(offered)[order], device=device)
+        self.order = pad(numbers, (0, self.tiles * self.width - items))
+        place = np.zeros(len(offered), np.int64)
+        place[offered] = np.argsort(order)
 
-        seen = seen[np.isin(seen[:, 0], users)]
+        seen = seen[np.isin(seen[:, 0], users) & offered[seen[:, 1]]]
         chunk, row = np.divmod(np.searchsorted(users, seen[:, 0]), self.chunk)
-        tile, column = np.divmod(np.argsort(order)[seen[:, 1]], self.width)
+        tile, column = np.divmod(place[seen[:, 1]], self.width)
         # With no users there is still one chunk, an empty one.
         blocks = max(1, -(-len(users) // self.chunk)) * self.tiles
         offsets, by_block = group(torch.from_numpy(chunk * self.tiles + tile), blocks)

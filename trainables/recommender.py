@@ -132,11 +132,11 @@ class Recommender(Learner):
 
     def time_validation(self, metric: Metric) -> float:
         """Rank for a few hundred users, and scale that up."""
-        pairs, shape = self.data.valid.pairs, (self.data.users, self.data.items)
+        pairs = self.data.valid.pairs
         users = np.unique(pairs[:, 0])
         few = users[:512]
         held = pairs[pairs[:, 0] <= few[-1]]
-        evaluate = RankingEvaluator(no_pairs(), held, shape, metric, self.device)
+        evaluate = RankingEvaluator(no_pairs(), held, self.data.trained(), metric, self.device)
         propagating = timed(self.scorer)
         ranking = timed(lambda: evaluate(self.scorer())) - propagating
         return propagating + max(0, ranking) * len(users) / len(few)

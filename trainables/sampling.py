@@ -65,17 +65,22 @@ class TripleSampler:
 
 
 class NonEdgeSampler:
-    """Uniform pairs of distinct nodes that the given edges do not join."""
+    """Uniform pairs of distinct nodes that the given edges do not join.
 
-    def __init__(self, edges: Pairs, nodes: int, rng: torch.Generator) -> None:
-        self.nodes, self.rng = nodes, rng
+    With `left`, one node of each pair lies below that number and the other does not.
+    """
+
+    def __init__(self, edges: Pairs, nodes: int, rng: torch.Generator, left: int = 0) -> None:
+        self.left, self.width, self.rng = left, nodes - left, rng
         a, b = torch.tensor(edges.T, dtype=torch.int64, device=rng.device)
-        loops = torch.arange(nodes, device=rng.device) * (nodes + 1)
-        taken = torch.cat([a * nodes + b, b * nodes + a, loops]).sort().values
-        self.free = nodes * nodes - len(taken)
-        self.gaps = taken - torch.arange(len(taken), device=rng.device)
+        taken = a * self.width + b - left
+        if not left:
+            loops = torch.arange(nodes, device=rng.device) * (nodes + 1)
+            taken = torch.cat([taken, b * nodes + a, loops])
+        self.free = (left or nodes) * self.width - len(taken)
+        self.gaps = taken.sort().values - torch.arange(len(taken), device=rng.device)
 
     def draw(self, count: int) -> Tensor:
         nth = torch.randint(self.free, (count,), generator=self.rng, device=self.rng.device)
         cell = nth + torch.searchsorted(self.gaps, nth, right=True)
-        return torch.stack([cell // self.nodes, cell % self.nodes])
+        return torch.stack([cell // self.width, cell % self.width + self.left])

@@ -190,3 +190,23 @@ class Trainer:
         self.best, self.best_weights = best and Validation(**best), part("best")
         self.model.load_state_dict(part("weights"))
         self.descent.restore(part("descent"), self.step)
+
+    def forget_validations(self) -> None:
+        """For a checkpoint whose scores were taken by another rule."""
+        self.curve, self.best, self.best_weights = [], None, {}
+
+
+def train_again(
+    recipe: Recipe,
+    before: TrainingData,
+    after: TrainingData,
+    steps: int,
+    device: str,
+    cut: Question = never,
+) -> Model | None:
+    """Trained on `after` for as many epochs as `steps` were on `before`; None if it is `cut`."""
+    per_epoch = recipe.build(before, device).steps_per_epoch
+    trainer = Trainer(recipe, after, device)
+    due = steps * trainer.model.steps_per_epoch // per_epoch
+    trainer.train(due, cut)
+    return trainer.model if trainer.step == due else None

@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 
 from search.record import Record
-from search.sampler import distribution, scored
+from search.sampler import scored
 from search.space import Space
 from trainables.params import Choice, show
 
@@ -76,12 +76,12 @@ def cost(trials: Sequence[Record], metric: str) -> Figure:
 
 def importance(trials: Sequence[Record], space: Space) -> Figure | None:
     """Optuna's PED-ANOVA: how much more tightly the best trials lie than the rest."""
+    trials = [r for r in trials if space.inside(r.params).keys() == space.domains.keys()]
     if len(trials) < IMPORTANCE_TRIALS or len(space.domains) < 2:
         return None
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    domains = {name: distribution(domain) for name, domain in space.domains.items()}
     study = optuna.create_study(direction="maximize")
-    study.add_trials([scored(space.inside(r.params), domains, r.result.score) for r in trials])
+    study.add_trials([scored(r.params, space, r.result.score) for r in trials])
     with warnings.catch_warnings(action="ignore"):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
         shares = optuna.importance.get_param_importances(study, evaluator=evaluator)

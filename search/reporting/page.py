@@ -24,7 +24,8 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
     summary = read_json(folder.summary) if folder.summary.exists() else None
     if summary and summary["trials"] != standings.counts:
         summary = None  # the search has gone on since
-    trials = sorted((r for r in finished if r.score is not None), key=lambda record: record.rank)
+    scored = sorted((r for r in finished if r.score is not None), key=lambda record: record.rank)
+    trials = [record for record in scored if not record.outdated]
     spaces = {model: Space.of(entries) for model, entries in about["space"].items()}
 
     top = {r.number: r for r in (*trials[:_LEADERBOARD], *standings.leaders.values())}
@@ -44,6 +45,7 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
         summary=summary,
         counts=standings.counts,
         leaderboard=leaderboard,
+        outdated=[(r, _searched(r, spaces[r.model], about)) for r in finished if r.outdated],
         failed=[record for record in finished if record.state == "failed"],
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         **_plots(trials, spaces, about, summary),
@@ -53,7 +55,9 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
 
 
 def _searched(record: Record, space: Space, about: Mapping[str, Any]) -> dict[str, Any]:
-    conditions = {name: Only(*only) for name, only in about["conditions"][record.model].items()}
+    # Only in format 1 does a trial list parameters that had no effect.
+    stored = about.get("conditions", {}).get(record.model, {})
+    conditions = {name: Only(*only) for name, only in stored.items()}
     effective = without_idle(record.params, conditions)
     return {name: effective[name] for name in space.varied if name in effective}
 
@@ -77,7 +81,7 @@ def _plots(
         }
         plots = [figures.parameter(rs, space, name, metric) for name, rs in used.items() if rs]
         # One that has no effect in the best trial would be ranked by chance.
-        ranked = Space({name: d for name, d in space.varied.items() if name in effective[0]}, [])
+        ranked = Space({name: d for name, d in space.domains.items() if name in effective[0]})
         if plots:
             models.append((model, len(own), figures.importance(own, ranked), plots))
     overview = {}

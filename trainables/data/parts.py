@@ -51,6 +51,10 @@ class TrainingData:
         train = distinct(np.concatenate([self.train, self.valid.pairs]))
         return replace(self, train=train, valid=HeldOut())
 
+    def including(self, test: Pairs) -> Self:
+        """The same with these pairs too."""
+        return replace(self, valid=HeldOut(np.concatenate([self.valid.pairs, test]))).merged()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Interactions(TrainingData):
@@ -58,6 +62,10 @@ class Interactions(TrainingData):
 
     users: int
     items: int
+
+    def including(self, test: Pairs) -> Self:
+        users, items = np.maximum(test.max(0, initial=0) + 1, (self.users, self.items)).tolist()
+        return replace(super().including(test), users=users, items=items)
 
     def trained(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which users, and which items, have a training pair. A model knows no others."""
@@ -133,14 +141,14 @@ class Dataset:
             column[beyond] = known + np.unique(column[beyond], return_inverse=True)[1]
         return pairs
 
+    @cached_property
+    def unwanted_digest(self) -> str:
+        """Those pairs change the lists but no score, so the fingerprint leaves them out."""
+        return hashlib.sha256(self.unwanted.tobytes()).hexdigest()[:16]
+
     def whole(self) -> TrainingData:
         """All three parts as training pairs, for the model that is served."""
-        data = self.training
-        train = distinct(np.concatenate([data.train, data.valid.pairs, self.test_pairs]))
-        data = replace(data, train=train, valid=HeldOut())
-        if isinstance(data, Interactions):
-            return replace(data, users=len(self.all_ids["users"]), items=len(self.all_ids["items"]))
-        return data
+        return self.training.including(self.test_pairs)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -59,7 +59,7 @@ def _own_model(file: str, code: str) -> "type[Model]":
     linecache.cache[file] = len(code), None, code.splitlines(keepends=True), file
     try:
         exec(compile(code, file, "exec"), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
         where = f"{file}, line {frames[-1].lineno}" if frames else file
         raise InputError(f"{where}: {type(error).__name__}: {error}") from None

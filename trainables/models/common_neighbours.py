@@ -1,16 +1,17 @@
 """Two nodes score the number of neighbours that they share."""
 
-from trainables.graph import undirected
+import numpy as np
+
 from trainables.model import Model
-from trainables.scoring import SparseDot
+from trainables.paths import path_scorer
+from trainables.scoring import Scorer
 
 
 class CommonNeighbours(Model):
     task = "link"
 
-    def scorer(self) -> SparseDot:
-        links = undirected(self.data.train, self.data.nodes)
-        return SparseDot(links, links)
+    def scorer(self) -> Scorer:
+        return path_scorer(self.data, np.ones(self.data.nodes), self.device)
 
 
 MODEL = CommonNeighbours

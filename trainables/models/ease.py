@@ -8,11 +8,10 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from trainables import params as p
 from trainables.data.parts import Interactions
 from trainables.graph import ones_at
 from trainables.model import Model
-from trainables.params import Params, Range
+from trainables.params import OwnMeaning, Params, Range
 from trainables.scoring import Computed
 from trainables.sparse import SparseMatrix
 
@@ -20,7 +19,9 @@ _ROWS = 1024
 
 
 class EASEParams(Params):
-    l2: Annotated[p.L2, Field(gt=0), Range(5, 5000, log=True)] = 500.0
+    l2: Annotated[
+        float, Field(gt=0, description="the ridge penalty"), Range(5, 5000, log=True), OwnMeaning()
+    ] = 500.0
 
     starts = tuple({"l2": l2} for l2 in (200.0, 80.0, 30.0, 1500.0, 10.0, 5000.0))
 

@@ -15,11 +15,12 @@ from torch import Tensor
 from trainables.data.parts import Interactions
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model
-from trainables.params import Params, Range
+from trainables.params import Params, Range, Unless
 from trainables.scoring import Computed
 from trainables.sparse import SparseMatrix
 
 Power = Annotated[float, Field(ge=-1, le=1)]
+_LOW_RANK = Unless("low_weight", 0)
 _SVD_ITERATIONS = 8
 
 
@@ -28,17 +29,20 @@ class FilterParams(Params):
         int, Field(ge=1, le=64, description="degree of the polynomial `p`"), Range(1, 8)
     ] = 1
     flatness: Annotated[
-        float, Field(gt=0, description="`f`; above 1, `p` has a plateau"), Range(0.5, 10, log=True)
+        float,
+        Field(gt=0, description="`f`; above 1, `p` has a plateau"),
+        Range(0.5, 10, log=True),
+        Unless("order", 1),
     ] = 1.0
     power: Annotated[Power, Field(description="`b`, of the item degrees"), Range(0, 0.6)] = 0.0
     rank: Annotated[
-        int, Field(ge=1, le=4096, description="columns of `V`"), Range(4, 1024, log=True)
+        int, Field(ge=1, le=4096, description="columns of `V`"), Range(4, 1024, log=True), _LOW_RANK
     ] = 256
     low_weight: Annotated[
         float, Field(ge=0, description="`w`, of the low-rank term"), Range(0, 1)
     ] = 0.3
     low_power: Annotated[
-        Power, Field(description="`c`, of the item degrees in that term"), Range(0, 0.6)
+        Power, Field(description="`c`, of the item degrees in that term"), Range(0, 0.6), _LOW_RANK
     ] = 0.5
 
     starts = (

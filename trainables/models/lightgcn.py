@@ -21,17 +21,22 @@ class LightGCNParams(RecommenderParams, GraphParams):
     layers: Annotated[p.Layers, Range(1, 4)] = 3
     l2: Annotated[p.L2, Range(1e-6, 1e-2, log=True)] = 1e-4
     dropout: Annotated[p.Dropout, Range(0, 0.5)] = 0.0
-    edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5)] = 0.0
-    self_loops: Annotated[p.SelfLoops, Choice((False, True))] = False
+    edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5), p.PROPAGATING] = 0.0
+    self_loops: Annotated[p.SelfLoops, Choice((False, True)), p.PROPAGATING] = False
     lr: Annotated[p.LearningRate, Range(5e-3, 0.1, log=True)] = 1e-3
     # At the published rate it stays level for dozens of epochs, more than once.
     patience: p.Patience = 100
-    receiver_power: Annotated[Power, Field(description="`a` in `D^-a A D^-b`"), Range(0.3, 0.8)] = (
-        0.5
-    )
-    sender_power: Annotated[Power, Field(description="`b` in `D^-a A D^-b`"), Range(0, 0.7)] = 0.5
+    receiver_power: Annotated[
+        Power, Field(description="`a` in `D^-a A D^-b`"), Range(0.3, 0.8), p.PROPAGATING
+    ] = 0.5
+    sender_power: Annotated[
+        Power, Field(description="`b` in `D^-a A D^-b`"), Range(0, 0.7), p.PROPAGATING
+    ] = 0.5
     own_weight: Annotated[
-        float, Field(ge=0, description="weight of `E(0)`, each other layer's being 1"), Range(0, 2)
+        float,
+        Field(ge=0, description="weight of `E(0)`, each other layer's being 1"),
+        Range(0, 2),
+        p.PROPAGATING,
     ] = 1.0
 
     starts = (

@@ -11,7 +11,7 @@ from trainables.data.parts import Interactions
 from trainables.dropout import dropout, noise_like
 from trainables.graph import adjacency
 from trainables.losses import info_nce
-from trainables.params import Choice, GraphParams, Range
+from trainables.params import Choice, GraphParams, Range, Unless
 from trainables.recommender import Recommender, RecommenderParams
 from trainables.sparse import pick
 
@@ -29,7 +29,10 @@ class XSimGCLParams(RecommenderParams, GraphParams):
         float, Field(ge=0, description="weight of the contrastive loss"), Range(2e-3, 0.5, log=True)
     ] = 0.2
     contrast_temperature: Annotated[
-        float, Field(gt=0, description="its temperature"), Range(0.1, 0.5, log=True)
+        float,
+        Field(gt=0, description="its temperature"),
+        Range(0.1, 0.5, log=True),
+        Unless("contrast", 0),
     ] = 0.15
     noise: Annotated[
         float, Field(ge=0, description="length of the noise in each layer"), Range(0, 0.3)

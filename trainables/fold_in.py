@@ -1,0 +1,50 @@
+"""Carrying trained weights over to data with more rows, users and items, without training."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.data.parts import Interactions, TrainingData
+from trainables.graph import ones_at
+
+# A new item is placed as if it had so many more users, at 0. Else one user would make it a hit.
+_DOUBT = 10
+
+
+def fold_in(
+    weights: Mapping[str, Tensor],
+    fresh: Mapping[str, Tensor],
+    before: TrainingData,
+    after: TrainingData,
+) -> dict[str, Tensor]:
+    """`weights` in the shapes of `fresh`. New users and items are numbered after the old ones."""
+    if not isinstance(before, Interactions):
+        return dict(weights)  # a graph's nodes were all known; it only propagates over more edges
+    assert isinstance(after, Interactions)
+    folded = {}
+    for name, old in weights.items():
+        if name.rpartition(".")[2] == "embedding":
+            folded[name] = _embedding(old.cpu(), before, after)
+        else:
+            folded[name] = fresh[name].clone()
+            folded[name][tuple(map(slice, old.shape))] = old
+    return folded
+
+
+def _embedding(old: Tensor, before: Interactions, after: Interactions) -> Tensor:
+    """A user moves towards their new items, by those items' share of their pairs.
+
+    A new item lies among its users. Known items stay: moving them too costs much of the recall.
+    """
+    earlier, now = (ones_at(data.train, after.users, after.items) for data in (before, after))
+    had, known, added = earlier.sum(1)[:, None], earlier.sum(0)[:, None] > 0, now - earlier
+    users, items = (
+        np.pad(side.numpy(), [(0, size - len(side)), (0, 0)])
+        for side, size in zip(old.split([before.users, before.items]), now.shape, strict=True)
+    )
+    pairs = had + added @ known.astype(np.float32)
+    users = (had * users + added @ (items * known)) / np.maximum(pairs, 1)
+    items = np.where(known, items, added.T @ users / (added.sum(0)[:, None] + _DOUBT))
+    return torch.from_numpy(np.concatenate([users, items])).to(old.dtype)

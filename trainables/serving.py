@@ -1,0 +1,131 @@
+"""The model that is served: it has every row of the data, and a sensible list for every user."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, diags_array
+from torch import Tensor
+
+from trainables.data.parts import Dataset, Interactions, TrainingData, no_pairs
+from trainables.errors import DivergedError
+from trainables.fold_in import fold_in
+from trainables.graph import by_degrees, ones_at
+from trainables.model import Model
+from trainables.ranking import Ranker
+from trainables.scoring import Computed, Dot, Scorer, SparseDot
+from trainables.sparse import SparseMatrix
+from trainables.trainer import Question, Recipe, never, train_again
+
+# A user who was not trained on is served as the mean of so many who have the same items.
+_STAND_INS = 8
+
+
+@dataclass(frozen=True)
+class Served:
+    weights: dict[str, Tensor]
+    # Both sides' vectors, if the model's score is their dot product.
+    vectors: tuple[NDArray[np.float32], NDArray[np.float32]] | None
+    # How it took in the held-out rows. None for a model that is served as it was tested.
+    method: Literal["refit", "fold-in"] | None = None
+
+    @classmethod
+    def of(
+        cls, model: Model, scorer: Scorer, method: Literal["refit", "fold-in"] | None = None
+    ) -> "Served":
+        weights = {name: weight.cpu() for name, weight in model.weights_copy().items()}
+        if not isinstance(scorer, Dot):
+            return cls(weights, None, method)
+        whole = for_everyone(scorer, model.data, model.device)
+        assert isinstance(whole, Dot)
+        return cls(weights, (whole.users.cpu().numpy(), whole.items.cpu().numpy()), method)
+
+
+def give_back(
+    recipe: Recipe,
+    dataset: Dataset,
+    *,
+    weights: dict[str, Tensor],
+    steps: int,
+    refit: bool,
+    device: str,
+    cut: Question = never,
+) -> Served:
+    """The model on all three parts, given the `weights` that `steps` steps gave on the first.
+
+    It is trained anew for as many epochs; or, failing that, the new rows are folded in.
+    """
+    whole = dataset.whole()
+    if refit or not weights:
+        try:
+            stop = cut if weights else never
+            if model := train_again(recipe, dataset.training, whole, steps, device, stop):
+                return Served.of(model, model.deployed(), "refit")
+        except DivergedError:
+            pass
+    model = recipe.build(whole, device)
+    model.load_state_dict(fold_in(weights, model.state_dict(), dataset.training, whole))
+    return Served.of(model, model.deployed(), "fold-in")
+
+
+def for_everyone(scorer: Scorer, data: TrainingData, device: torch.device) -> Scorer:
+    """`scorer`, mended for the users of whom it could learn nothing.
+
+    One who has only validation pairs gets the scores of the most similar users. One who shares no
+    item with anybody gets the popular items.
+    """
+    if not isinstance(data, Interactions):
+        return scorer
+    shape = data.users, data.items
+    trained, known = ones_at(data.train, *shape), ones_at(data.merged().train, *shape)
+    counts, (users, items) = trained.sum(0), data.trained()
+    connected = trained @ (counts > 1).astype(np.float32) > 0
+    if connected.all() and items.all():
+        return scorer
+    mix = diags_array(connected.astype(np.float32), format="csr")
+    mix += _similar_users(np.flatnonzero(~users), known, trained * connected[:, None])
+    mix.eliminate_zeros()
+    lonely = torch.tensor(np.diff(mix.indptr) == 0, device=device)
+    popular = torch.tensor(counts / counts.max(), dtype=torch.get_default_dtype(), device=device)
+    offered = torch.tensor(items[:, None], device=device)
+    if isinstance(scorer, Dot):
+        table = scorer.items * offered
+        vectors = SparseMatrix.from_scipy(mix, device).multiply(scorer.users)
+        vectors[lonely] = _liking(popular, table, scorer.users.norm(dim=1).mean())
+        return Dot(vectors, table)
+
+    def columns(few: Tensor) -> Tensor:
+        rows = mix[few.cpu().numpy()]
+        needed = np.unique(np.append(rows.indices, 0))
+        found = scorer.columns(torch.tensor(needed, dtype=torch.int64, device=device))
+        shares = SparseMatrix.from_scipy(rows[:, needed], device)
+        return torch.where(lonely[few], popular[:, None], shares.multiply(found.T).T * offered)
+
+    return Computed(columns)
+
+
+def _similar_users(users: NDArray[np.intp], known: csr_array, trained: csr_array) -> csr_array:
+    """For each of these users, shares of others that sum to 1, by the cosine of their items."""
+    count = known.shape[0]
+    if not len(users):
+        return csr_array((count, count), dtype=np.float32)
+    trained = csr_array(trained)
+    trained.eliminate_zeros()
+    cosine = SparseDot(known, by_degrees(trained, 0.5, 0))
+    ranker = Ranker(users, count, no_pairs(), _STAND_INS, torch.device("cpu"))
+    nearest, likeness = (part.numpy() for part in ranker.top(cosine))
+    row, place = np.nonzero(likeness > 0)
+    shares = likeness[row, place] / likeness.clip(0).sum(1)[row]
+    return csr_array((shares, (users[row], nearest[row, place])), (count, count))
+
+
+def _liking(popular: Tensor, items: Tensor, length: Tensor) -> Tensor:
+    """The vector of this length whose scores come closest to the items' popularity."""
+    # Only the top of a list is seen, so the popular items count for more.
+    weighted = items * popular[:, None].sqrt()
+    gram = weighted.T @ weighted
+    gram.diagonal().add_(1e-3 * gram.diagonal().mean() + 1e-12)
+    vector = torch.linalg.solve(gram, weighted.T @ popular**1.5)
+    return torch.nn.functional.normalize(vector, dim=0) * length
