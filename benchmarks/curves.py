@@ -20,6 +20,7 @@ from trainables.data.source import NAMES, Source
 from trainables.errors import DivergedError
 from trainables.metrics import DEFAULTS
 from trainables.models import find_model
+from trainables.params import without_idle
 from trainables.trainer import Curve, Recipe, Trainer
 
 Point = dict[str, Any]
@@ -54,7 +55,7 @@ class Subject:
 
     def _key(self, point: Point) -> str:
         params = find_model(self.model).Params
-        return json.dumps(params.effective(params.parse(point).model_dump()))
+        return json.dumps(without_idle(params.parse(point).model_dump(), params.conditions()))
 
     def _train(self, point: Point) -> Curve:
         runtime.configure(1)

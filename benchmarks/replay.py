@@ -7,6 +7,7 @@ a time, and cost the CPU seconds that their recording did.
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import Any
@@ -18,8 +19,7 @@ from benchmarks.curves import best_of
 from benchmarks.race import Bench
 from benchmarks.tables import TABLES, Table
 from search.agenda import Agenda
-from search.sampler import distribution
-from search.space import Space
+from search.sampler import distribution, scored
 from search.standings import Standings
 from search.stopping import Yardstick
 from trainables.params import Choice
@@ -63,7 +63,7 @@ class Replay:
         return self.drawn[index]
 
     def _point(self, params: dict[str, Any]) -> list[float]:
-        places = []
+        places, params = [], self.space.base | params
         for name, domain in self.space.varied.items():
             if isinstance(domain, Choice):
                 places.append(domain.values.index(params[name]) / (len(domain.values) - 1))
@@ -86,7 +86,7 @@ def random_search(replay: Replay, seed: int) -> Steps:
 
 def plain_tpe(replay: Replay, seed: int, halving: bool = False) -> Steps:
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
-    domains = {name: distribution(domain) for name, domain in replay.space.domains.items()}
+    domains = {name: distribution(domain) for name, domain in replay.space.searched.items()}
     rungs: defaultdict[int, list[float]] = defaultdict(list)
     while replay.untried:
         row, best = replay.nearest(study.ask(domains).params), 0.0
@@ -101,8 +101,7 @@ def plain_tpe(replay: Replay, seed: int, halving: bool = False) -> Steps:
                 earlier.append(score)
                 if behind:
                     break
-        params = replay.space.inside(row["params"])
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=domains, value=best))
+        study.add_trial(scored(row["params"], replay.space, best))
 
 
 def tpe_with_asha(replay: Replay, seed: int) -> Steps:
@@ -112,7 +111,7 @@ def tpe_with_asha(replay: Replay, seed: int) -> Steps:
 def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
     """The product's own agenda and rule."""
     standings, space = Standings(), replay.space
-    space = space if portfolio else Space(space.domains, space.starts[:1])
+    space = space if portfolio else replace(space, starts=space.starts[:1])
     agenda = Agenda({replay.model: space}, seed, standings, timed=True)
     while replay.untried:
         record = agenda.next(len(standings.finished), ())

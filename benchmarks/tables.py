@@ -28,8 +28,8 @@ class Table:
     @cached_property
     def random(self) -> list[Point]:
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed=0))
-        domains = {name: distribution(domain) for name, domain in self.space.domains.items()}
-        return [self.space.starts[0] | study.ask(domains).params for _ in range(_RANDOM)]
+        domains = {name: distribution(domain) for name, domain in self.space.searched.items()}
+        return [self.space.point(study.ask(domains).params) for _ in range(_RANDOM)]
 
 
 TABLES = [

@@ -24,6 +24,7 @@ from trainables.ranking import Ranker
 from trainables.scoring import Computed, Dot, Scorer
 from trainables.serving import for_everyone
 
+Mask = NDArray[np.bool_]
 _SHOWN_IDS = 5
 # Added for each pair that an item has. It is lost in any score but 0, so it only breaks those ties.
 _NUDGE = 1e-30
@@ -65,14 +66,14 @@ class Fitted:
             )
             self._seen = self._seen[(self._seen < (data.users, data.items)).all(axis=1)]
             users, items = data.trained()
-            self._audiences = [(users | (as_stored or not tested), items | as_stored)]
+            groups = [(users | (as_stored or not tested), items | as_stored)]
             counts = np.bincount(data.train[:, 1], minlength=data.items)
         else:
             assert isinstance(data, Network)
             self.users = self.items = pd.Index(ids["nodes"], dtype="str")
             self._seen, self._left = not_new(self._seen, data.nodes), data.left
             # Where the sides share ids, a list for the second side could not be told apart.
-            self._audiences = audiences(data)[: 2 if self.users.is_unique else 1]
+            groups = audiences(data)[: 2 if self.users.is_unique else 1]
             counts = np.bincount(data.train.ravel(), minlength=data.nodes)
 
         self._scorer: Scorer
@@ -88,10 +89,27 @@ class Fitted:
             self._scorer = model.deployed()
             if not (tested or as_stored):
                 self._scorer = for_everyone(self._scorer, data, self._device)
-        self._ranking = self._scorer
-        if not (tested or as_stored or isinstance(self._scorer, Dot)):
-            nudge = torch.tensor(_NUDGE * counts[:, None], dtype=torch.float32, device=self._device)
-            self._ranking = Computed(lambda few: self._scorer.columns(few) + nudge)
+        # Users, the items that they may be offered, and what ranks those.
+        self._groups: list[tuple[Mask, Mask, Scorer]] = [
+            (*audience, self._scorer) for audience in groups
+        ]
+        if not (tested or as_stored):
+            self._leave_ties_to_popularity(counts)
+
+    def _leave_ties_to_popularity(self, counts: NDArray[np.intp]) -> None:
+        """Where the model has nothing to say, and so scores 0, the popular items come first."""
+        scorer = self._scorer
+        nudge = torch.tensor(_NUDGE * counts[:, None], dtype=torch.float32, device=self._device)
+        nudged = Computed(lambda few: scorer.columns(few) + nudge)
+        # Of dot products, only a zero vector's tie.
+        tied = np.ones(len(self.users), bool)
+        if isinstance(scorer, Dot):
+            tied = ~scorer.users.any(1).cpu().numpy()
+        self._groups = [
+            (served & part, offered, own)
+            for served, offered, _ in self._groups
+            for part, own in ((~tied, scorer), (tied, nudged))
+        ]
 
     def recommend(self, users: Iterable[object] | None = None, k: int = 10) -> pd.DataFrame:
         """Each user's k best items, leaving out all that they have anywhere in the data."""
@@ -103,11 +121,12 @@ class Fitted:
             asked = pd.unique(self._numbers([users] if isinstance(users, str) else users, "user"))
         k = min(k, len(self.items))
         items, scores = np.full((len(asked), k), -1), np.zeros((len(asked), k), np.float32)
-        for served, offered in self._audiences:
-            rows = np.flatnonzero(served[asked])
+        for served, offered, scorer in self._groups:
+            if not len(rows := np.flatnonzero(served[asked])):
+                continue
             rows = rows[np.argsort(asked[rows])]
             ranker = Ranker(asked[rows], offered, self._seen, k, self._device)
-            items[rows], scores[rows] = (part.cpu().numpy() for part in ranker.top(self._ranking))
+            items[rows], scores[rows] = (part.cpu().numpy() for part in ranker.top(scorer))
         scores[abs(scores) < _NUDGE * 2**31] = 0
         row, place = np.nonzero(items >= 0)
         return pd.DataFrame(

@@ -51,6 +51,7 @@ class Publisher:
         winner, budget, new = findings.winner.record, self.director.budget, findings.export
         interrupted, earlier = self.director.interrupted.is_set(), self.store.exported
         refitted = findings.winner.finals[0].refitted
+        served: dict[str, Any]
         if new:
             served = {"method": new.served and new.served.method, "problem": new.problem}
         else:

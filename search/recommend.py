@@ -44,7 +44,7 @@ def _recommend(args: argparse.Namespace) -> int:
         from trainables.data.source import Source
         from trainables.data.tables import read_events
 
-        source, found = Source(location=str(args.pairs)), Survey()
+        source, found = Source(location=str(args.pairs), split="random"), Survey()
         events = read_events(open_file(args.pairs), source, fitted.task, found)
         for reason, count in found.dropped.items():
             say(f"left out of {args.pairs}: {count:,} {reason}")

@@ -75,8 +75,7 @@ def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
 
 
 def _against_chance(plan: Plan, trained_on: TrainingData, winner: Contender) -> dict[str, Any]:
-    samples = chance(trained_on, plan.dataset.test, Metric.parse(plan.task, plan.metric))
-    guessing = Final({plan.metric: float(samples.mean())}, samples)
+    guessing = chance(trained_on, plan.dataset.test, Metric.parse(plan.task, plan.metric))
     # The seeds as one: whether these models learnt anything does not hang on what others might.
     ours = np.mean([final.samples for final in winner.finals], axis=0)
     score = float(np.mean([final.test[plan.metric] for final in winner.finals]))

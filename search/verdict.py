@@ -24,6 +24,8 @@ def verdict(summary: Summary, record: Record, plan: Plan) -> list[str]:
             "compared. Run the same command again to finish.",
             *(_served(summary["served"]) if summary["served"]["problem"] else ()),
         ]
+    if summary["data"]["cold_test"]["pairs"] == 1 and plan.task == "recommend":
+        return [next(alarms(summary, plan))]  # every score is 0, and no comparison means anything
     alone = len(plan.entrants) == 1
     blind, baselines = _against_baselines(summary, alone)
     return [

@@ -57,6 +57,20 @@ def tiny_network(nodes=14):
     return Network(nodes=nodes, features=features, train=edges[2:], valid=HeldOut(edges[:2]))
 
 
+def network_with_hubs(nodes=300):
+    rng = np.random.default_rng(0)
+    ends = (nodes * rng.random((1500, 2)) ** 3).astype(int)
+    edges = distinct(np.sort(ends[ends[:, 0] != ends[:, 1]], axis=1))
+    valid = HeldOut(edges[::10], random_pairs(nodes, nodes, 120))
+    features = csr_array(np.eye(nodes, dtype=np.float32))
+    train = np.delete(edges, np.s_[::10], axis=0)
+    return Network(nodes=nodes, features=features, train=train, valid=valid)
+
+
+def all_known(users, items):
+    return np.ones(users, bool), np.ones(items, bool)
+
+
 def make_trainer(model, data, device="cpu", seed=0, **params):
     metric = DEFAULTS[find_model(model).task]
     return Trainer(Recipe(model=model, params=params, metric=metric, seed=seed), data, str(device))

@@ -1,6 +1,5 @@
-"""Confirmation, baselines, the blend and the verdict."""
+"""Confirmation, baselines and the blend."""
 
-import copy
 from dataclasses import replace
 from statistics import fmean
 from types import SimpleNamespace
@@ -12,13 +11,11 @@ import yaml
 from scipy import stats
 
 from search import api, train
-from search.baselines import tune_baselines
+from search.baselines import Baselines, tune_baselines
 from search.comparison import compare, paired_interval, sign
-from search.confirm import Contender, _best_on_average
-from search.plan import Entrant
+from search.confirm import _best_on_average
+from search.findings import Contender
 from search.record import Record
-from search.space import Space
-from search.verdict import verdict
 from tests.helpers import make_trainer, write_split
 from tests.launching import trials
 from tests.without_ray import without_ray
@@ -26,9 +23,7 @@ from trainables.blending import choose_weights
 from trainables.final import Final
 from trainables.graph import ones_at
 from trainables.metrics import Metric
-from trainables.models.lightgcn import LightGCNParams
 from trainables.scoring import Dot
-from trainables.trainer import Validation
 
 QUICK = {"embedding_dim": 8, "epochs": 16}
 
@@ -78,18 +73,33 @@ def test_baselines_are_tuned_and_refitted_as_the_winner_is(refitted, trained):
 
 def test_a_baseline_that_does_not_fit_is_skipped_with_the_reason(samples, monkeypatch):
     data = samples["recommend"].training
-    hurried = tune_baselines("recall@20", 0.0, data, "cpu")
-    assert (hurried.best, hurried.short_of) == ({}, 0)
-    assert "more than this budget spares" in hurried.skipped["ease"]
+    hurried = tune_baselines("recall@20", 0.0, Baselines(), data, "cpu")
+    assert ([*hurried.best], hurried.unfinished) == (["popularity"], True)
+    assert "s more --time" in hurried.skipped["ease"]
+    later = tune_baselines("recall@20", 1000.0, hurried, data, "cpu")
+    assert (later.tried, later.unfinished) == ({"popularity": 1, "itemknn": 4, "ease": 7}, False)
+    assert later.best["popularity"] is hurried.best["popularity"]
     monkeypatch.setattr("search.baselines.total_memory", lambda: 10**10)
-    large = tune_baselines("recall@20", 0.0, replace(data, users=10**5, items=10**5), "cpu")
-    assert large.skipped["ease"] == "it needs about 120.5 GB of memory"
+    large = replace(data, users=10**5, items=10**5)
+    skipped = tune_baselines("recall@20", 0.0, Baselines(), large, "cpu").skipped
+    assert skipped["ease"] == "it needs about 120.5 GB of memory"
+
+
+def test_a_baseline_of_twelve_seconds_runs_in_a_minutes_search(samples, monkeypatch):
+    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 12)
+    found = tune_baselines("recall@20", 55.0, Baselines(), samples["recommend"].training, "cpu")
+    assert "ease" in found.best
 
 
 def test_links_have_baselines_of_their_own(no_ray, tmp_path):
     options = {"trials": 2, "confirm_seeds": 0, "set": QUICK}
     summary = api.search("gcn", "sample", **options).summary
-    assert summary["baselines"].keys() == {"common_neighbours", "adamic_adar", "feature_similarity"}
+    assert summary["baselines"].keys() == {
+        "degree",
+        "common_neighbours",
+        "adamic_adar",
+        "feature_similarity",
+    }
     assert summary["confirmation"]["seeds"] == [0]
     edges = np.random.default_rng(0).integers(60, size=(300, 2))
     np.savetxt("edges.txt", edges, "%d")
@@ -108,7 +118,7 @@ def test_a_lucky_seed_does_not_win_nor_one_that_fails_on_another():
 
 
 def final(samples):
-    return Final({"m": samples.mean()}, samples, False, {}, None)
+    return Final({"m": samples.mean()}, samples)
 
 
 def test_with_one_seed_the_interval_is_the_paired_t_tests():
@@ -142,58 +152,6 @@ def test_equal_models_are_seldom_told_apart_even_if_seeds_differ_much():
     assert 0.005 < fmean(told) < 0.07
 
 
-def words(refitted, against=(), scores=(0.2, 0.1), reason="patience", **params):
-    summary = copy.deepcopy(refitted.summary)
-    found = summary["confirmation"]
-    found["default"]["moved"] = {}
-    found |= {"best_baseline": "ease", "against": found["against"] | {"ease": {"low": None}}}
-    found["against"] |= {
-        name: {"low": low, "high": high, "each_seed": sum(each)}
-        for name, low, high, *each in against
-    }
-    inside = {"embedding_dim": 64, "layers": 2, "lr": 0.02, "lr_halving": 100, "batch_size": 8192}
-    record = Record(
-        number=3,
-        model="lightgcn",
-        params=LightGCNParams(**inside | params).model_dump(),
-        seeded=True,
-        reason=reason,
-        curve=[(epoch, score, 0) for epoch, score in enumerate(scores, start=1)],
-        best=Validation(epoch=1, step=1, score=0.2, scores={}, train_seconds=0),
-    )
-    entrant = Entrant("lightgcn", Space.build(LightGCNParams, {}))
-    return " ".join(verdict(summary, record, entrant, alone=True))
-
-
-@pytest.mark.parametrize(
-    ("change", "expected"),
-    [
-        ({"against": [("ease", 0.01, 0.02)]}, "The winner beats ease"),
-        ({"against": [("ease", -0.01, 0.02)]}, "within noise of ease"),
-        ({"against": [("ease", -0.02, -0.01)]}, "loses to the baseline ease"),
-        ({"against": [("ease", -0.9, 0.1, -1)]}, "loses to the baseline ease"),
-        ({"against": [("default", -0.01, 0.02)]}, "within noise of the published lightgcn default"),
-        ({"against": [("default", -0.02, -0.01)]}, "loses to the published"),
-        ({"lr": 0.099, "layers": 1}, "edge of the space in lr=0.099 (top), layers=1 (bottom)"),
-        ({"scores": (0.1, 0.2), "reason": "epochs"}, "still improving at its limit of 2 epochs"),
-        ({"scores": (0.1, 0.2), "reason": "time"}, "still improving when it was stopped"),
-    ],
-)
-def test_the_verdict_follows_the_figures(refitted, change, expected):
-    assert expected in words(refitted, **change)
-    otherwise = [("ease", 0.1, 0.2)] * ("beats" not in expected)
-    assert expected not in words(refitted, [("default", 0.1, 0.2), *otherwise])
-
-
-def test_no_edge_is_named_where_nothing_lies_beyond_or_the_value_has_no_effect(refitted):
-    assert "edge" not in words(refitted, dropout=0.01, own_weight=0.03, temperature=0.3, loss="bpr")
-
-
-def test_a_default_that_settings_have_moved_is_not_called_published(refitted):
-    assert "the lightgcn default with your settings" in refitted.verdict[1]
-    assert refitted.summary["confirmation"]["default"]["moved"] == QUICK
-
-
 def test_a_grid_is_tried_once_and_a_baseline_is_not_its_own_rival(no_ray):
     result = api.search("ease", "sample", trials=20, space={"l2": [7, 70, 150, 700, 9000]})
     assert sorted(float(row["l2"]) for row in trials(result.folder)) == [7, 70, 150, 700, 9000]
@@ -212,13 +170,6 @@ def test_more_time_confirms_what_there_was_no_time_for(no_ray, monkeypatch):
             api.search("mf", "sample", time=time, **options).summary["confirmation"]["seeds"]
             == seeds
         )
-
-
-def test_a_default_that_was_cut_short_is_called_so(refitted):
-    for cut in (False, True):
-        refitted = copy.deepcopy(refitted)
-        refitted.summary["confirmation"]["default"]["cut_short"] = cut
-        assert ("cut short" in words(refitted)) == cut
 
 
 def test_blend_weights_find_what_helps_and_drop_what_harms(samples):
@@ -277,7 +228,7 @@ def test_the_real_baselines_have_their_known_scores(no_ray, real_data):
     summary = api.search("mf", data, trials=1, set={"epochs": 1}, confirm_seeds=0).summary
     scores = {name: test["recall@20"] for name, test in summary["baselines"].items()}
     assert (scores["popularity"], scores["ease"]) == pytest.approx((0.127, 0.272), abs=0.005)
-    assert summary["verdict"][0].startswith("The winner loses to the baseline ease")
+    assert "The winner loses to the baseline ease" in " ".join(summary["verdict"])
 
 
 def test_the_winner_is_tested_here_if_the_cluster_has_no_room_left(no_ray, monkeypatch):

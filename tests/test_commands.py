@@ -101,7 +101,7 @@ def test_space_replaces_ranges_and_set_fixes(tmp_path):
     assert space.domains["embedding_dim"] == NGCFParams.domains()["embedding_dim"]
     assert (space.fixed["l2"], space.fixed["dropout"]) == (0, 0.25)
     assert not space.fixed.keys() & space.domains.keys()
-    assert space.starts[0] == NGCFParams(lr=1e-3, layers=2, l2=0, dropout=0.25).model_dump()
+    assert space.base == NGCFParams(lr=1e-3, layers=2, l2=0, dropout=0.25).model_dump()
 
 
 @pytest.mark.parametrize("module", [run, train])

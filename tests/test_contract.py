@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from tests.helpers import as_set, make_trainer, to_dense
+from tests.helpers import as_set, make_trainer, network_with_hubs, to_dense
 from trainables.backends import BACKENDS, DEFAULT_BACKEND, available_backends
 from trainables.data.parts import HeldOut
 from trainables.errors import DivergedError
@@ -117,12 +117,14 @@ def test_refit_trains_on_validation_too_for_as_many_epochs(name, dataset):
     trainer = make_trainer(name, dataset.training, **noisy(name))
     recipe = Recipe(model=name, params=noisy(name), metric=trainer.metric.name, seed=0)
     steps = 4 * trainer.model.steps_per_epoch
-    final = finalise(recipe, dataset, weights={}, steps=steps, refit=True, device="cpu")
+    final = finalise(
+        recipe, dataset, weights={}, steps=steps, refit=True, device="cpu", keep_model=True
+    )
     by_hand = make_trainer(name, dataset.training.merged(), **noisy(name))
     by_hand.train(4 * by_hand.model.steps_per_epoch)
     both = as_set(dataset.training.train) | as_set(dataset.training.valid.pairs)
     assert as_set(by_hand.model.data.train) == both
-    torch.testing.assert_close(final.weights, by_hand.model.state_dict(), rtol=0, atol=0)
+    torch.testing.assert_close(final.model.weights, by_hand.model.state_dict(), rtol=0, atol=0)
 
 
 @every_graph_model
@@ -198,10 +200,12 @@ def test_a_checkpoint_goes_on_as_the_training_would_have(name, dataset, start, p
 
 @pytest.mark.parametrize("name", sorted(set(model_names()) - set(LEARNERS)))
 def test_a_closed_form_beats_chance_and_ends_at_once(name, dataset, device):
-    trainer = make_trainer(name, dataset.training, device)
+    # The sample graph has no hubs.
+    data = network_with_hubs() if name == "degree" else dataset.training
+    trainer = make_trainer(name, data, device)
     assert len(curve(trainer)) == 1
     assert trainer.best.score > (0.53 if find_model(name).task == "link" else 0.1)
-    assert curve(make_trainer(name, dataset.training, device, seed=1)) == [(1, trainer.best.scores)]
+    assert curve(make_trainer(name, data, device, seed=1)) == [(1, trainer.best.scores)]
 
 
 @every_model

@@ -7,6 +7,8 @@ from dataclasses import replace
 from threading import Event
 
 import pytest
+import safetensors.torch
+import torch
 
 from search.budget import Budget
 from search.director import Director
@@ -69,11 +71,13 @@ def stored(folder):
 def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     director = open_search({"epochs": "7", "l2": {"low": 0.5, "high": 2}})
     first, *rest = (run(director, [0.1], "epochs").params for _ in range(11))
-    assert first == LightGCNParams(epochs=7, l2=0.5).model_dump()
+    assert first == LightGCNParams(epochs=7, l2=0.5).model_dump(
+        exclude={"negatives", "temperature", "norm_power"}
+    )
     for params in rest:
         assert params["epochs"] == 7
-        for name, domain in director.plan.entrants["lightgcn"].space.domains.items():
-            assert domain.nearest(params[name]) == params[name]
+        assert director.plan.entrants["lightgcn"].space.contains(params)
+        assert ("temperature" in params) == (params["loss"] == "softmax")
     assert len({params["l2"] for params in rest}) > 5
     assert any(params["own_weight"] % 1 > 0 for params in rest[5:])
 
@@ -166,12 +170,13 @@ def test_a_lost_trial_goes_on_from_its_checkpoint_but_not_for_ever(open_search, 
 
 def test_an_interrupted_long_trial_is_exported_and_stays_open(open_search):
     director = open_search()
-    run(director, [0.1], "epochs"), run(director, [0.5], checkpoint=b"saved")
+    saved = safetensors.torch.save({"step": torch.ones(1)})
+    run(director, [0.1], "epochs"), run(director, [0.5], checkpoint=saved)
     director.interrupted.set()
     director.halt()
     assert (director.unfinished.number, len(director.standings.finished)) == (1, 1)
     number, job = open_search().start(1)
-    assert (number, job.checkpoint) == (1, b"saved")
+    assert (number, job.checkpoint) == (1, saved)
 
 
 @pytest.mark.parametrize("models", [("lightgcn",), ("ease", "mf", "ngcf")])
@@ -239,7 +244,9 @@ def test_confirming_takes_no_more_than_its_share(open_search, cost):
     for score in (0.1, 0.2, 0.3, 0.4):
         run(director, [score], "epochs", train_seconds=cost)
     standings, reserve = director.standings, director.timetable.reserve(director.standings)
-    design = director.timetable.design(standings.finalists, standings.defaults["lightgcn"], reserve)
+    design = director.timetable.design(
+        standings.finalists, standings.defaults["lightgcn"], reserve, 0
+    )
     assert reserve < 0.21 * 180
     assert (design.reruns > 0) == (cost < 30)
     assert (len(design.finalists), design.reruns) == (3, 2) or cost > 5

@@ -350,6 +350,7 @@ CLOSED_FORMS = {
     "filter": graph_filter,
     "common_neighbours": lambda links, params: links @ links,
     "adamic_adar": lambda links, params: links / np.log(links.sum(0).clip(2)) @ links,
+    "degree": lambda links, params: np.outer(1 + links.sum(0), 1 + links.sum(0)),
     "feature_similarity": feature_similarity,
 }
 

@@ -117,7 +117,7 @@ def test_a_crash_in_the_closing_stage_starts_no_further_trials(no_ray, monkeypat
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr("search.timetable.Timetable.reserve", reserve)
-        patch.setattr("search.jobs.final", lambda *_: exit())
+        patch.setattr("search.final_test.FinalTest.run", lambda *_, **__: exit())
         api.search("mf", "sample", **options)
     summary = api.search("mf", "sample", **options).summary
     assert (sum(summary["trials"].values()), summary["confirmation"]["seeds"]) == (3, [0, 1, 2])
@@ -173,8 +173,9 @@ def test_disk_does_not_grow_with_the_trials(no_ray):
     options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
     for count in (10, 40):
         folder = api.search("mf", "sample", trials=count, **options).folder
-        # Three finalists and the default, on three seeds.
-        assert len(list((folder / "state").iterdir())) <= 12
+        # Three finalists, the last winner and the default, on three seeds.
+        assert len(list(folder.glob("state/*.safetensors"))) <= 15
+        assert len(list(folder.glob("state/tests/*"))) <= 9
         assert len(trials(folder)) == count
 
 

@@ -4,7 +4,7 @@ import torch
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torch_geometric import metrics as pyg
 
-from tests.helpers import as_set, make_trainer, random_pairs, to_dense
+from tests.helpers import all_known, as_set, make_trainer, random_pairs, to_dense
 from trainables import ranking
 from trainables.data.parts import HeldOut, no_pairs
 from trainables.errors import InputError
@@ -54,7 +54,7 @@ def test_ranking_metrics_are_pygs(k, device, monkeypatch):
     seen, held = pairs[::2], pairs[1::2]
     held = held[held[:, 0] % 7 != 0]
     evaluate = RankingEvaluator(
-        seen, held, (80, 60), Metric.parse("recommend", f"ndcg@{k}"), device
+        seen, held, all_known(80, 60), Metric.parse("recommend", f"ndcg@{k}"), device
     )
     scores = evaluate(Dot(users.to(device), items.to(device))).scores
     oracles = {
@@ -76,7 +76,7 @@ def test_ranking_metrics_are_pygs(k, device, monkeypatch):
 def test_unknown_users_and_items_count_as_misses():
     # User 0 has one item to be found and one unknown; user 1 is unknown.
     held = np.array([[0, 0], [0, 2], [1, 0]], np.int32)
-    evaluate = RankingEvaluator(no_pairs(), held, (1, 2), Metric.parse("recommend"), CPU)
+    evaluate = RankingEvaluator(no_pairs(), held, all_known(1, 2), Metric.parse("recommend"), CPU)
     outcome = evaluate(Dot(torch.ones(1, 1), torch.tensor([[2.0], [1.0]])))
     scores = outcome.scores
     assert outcome.samples().tolist() == [0.5, 0]
@@ -86,13 +86,15 @@ def test_unknown_users_and_items_count_as_misses():
 
 def test_only_unknown_users_score_zero():
     held = np.array([[1, 0]], np.int32)
-    evaluate = RankingEvaluator(no_pairs(), held, (1, 2), Metric.parse("recommend"), CPU)
+    evaluate = RankingEvaluator(no_pairs(), held, all_known(1, 2), Metric.parse("recommend"), CPU)
     assert set(evaluate(Dot(torch.ones(1, 1), torch.ones(2, 1))).scores.values()) == {0}
 
 
 def test_a_constant_scorer_gets_chance_even_if_the_first_ids_are_the_popular_ones():
     held = random_pairs(200, 200, 4000)
-    evaluate = RankingEvaluator(no_pairs(), held, (200, 2000), Metric.parse("recommend"), CPU)
+    evaluate = RankingEvaluator(
+        no_pairs(), held, all_known(200, 2000), Metric.parse("recommend"), CPU
+    )
     assert (
         evaluate(Dot(torch.ones(200, 1), torch.ones(2000, 1))).scores["recall@20"] < 3 * 20 / 2000
     )

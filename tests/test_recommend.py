@@ -65,12 +65,13 @@ def test_the_exported_model_alone_gives_the_test_score(model, no_ray, tmp_path):
     assert found.test["recall@20"] == pytest.approx(np.mean(recalls))
 
 
-def test_exported_node_vectors_give_the_test_auc(graph):
+def test_the_tested_link_model_gives_the_test_auc(graph):
     _, found = graph
     vectors, data = (np.load(found.folder / name) for name in ("embeddings.npz", "data.npz"))
-    a, b = np.concatenate([data["test"], data["test_negatives"]]).T
-    scores = (vectors["nodes"][a] * vectors["nodes"][b]).sum(1)
-    assert found.test["auc"] == pytest.approx(roc_auc_score(np.arange(len(a)) < len(a) / 2, scores))
+    pairs = vectors["node_ids"][np.concatenate([data["test"], data["test_negatives"]])]
+    scores = api.load(found.folder, tested=True).score(pairs).score
+    is_edge = np.arange(len(pairs)) < len(pairs) / 2
+    assert found.test["auc"] == pytest.approx(roc_auc_score(is_edge, scores))
     assert vectors["node_ids"].tolist() == found.load().users.tolist()
 
 

@@ -7,17 +7,18 @@ import shutil
 from collections import Counter
 from types import SimpleNamespace
 
-import numpy as np
 import optuna
+import pandas as pd
 import psutil
 import pytest
 import yaml
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from search import run
+from search import api, run
 from search.cluster import local_resources
 from tests.helpers import write_split
 from tests.launching import retrain, search, summary, trials
+from tests.reading import named
 
 CORES = local_resources()["CPU"]
 ONE_AT_A_TIME = f"--cpus-per-trial {CORES}"
@@ -30,7 +31,7 @@ def bare(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     (folder / "space.yaml").write_text("lr: [1.0e+30, 0.0003, 0.02]")
     line = f"--model ngcf --trials 16 {ONE_AT_A_TIME} --space space.yaml {SMALL}"
-    line += " epochs=60 layers=1 batch_size=4096"
+    line += " epochs=60 layers=1 batch_size=4096 negatives=128"
     launch = search(folder, line)
     launch.wait_for_trials(1)
     running = launch.processes()
@@ -82,24 +83,21 @@ def test_the_export_alone_gives_the_same_scores(bare, tmp_path):
     assert (again["valid"], again["test"]) == (result["valid"], result["test"])
 
 
-def test_the_exported_vectors_give_the_test_score(bare, samples):
-    dataset, saved = samples["recommend"], np.load(bare.out / "embeddings.npz")
-    assert saved["item_ids"].tolist() == dataset.ids["items"]
-    scores = saved["users"] @ saved["items"].T
-    scores[tuple(dataset.training.merged().train.T)] = -np.inf
-    top, test = np.argsort(-scores)[:, :20], dataset.test.pairs
-    recalls = [np.isin(test[test[:, 0] == u, 1], top[u]).mean() for u in np.unique(test[:, 0])]
-    assert summary(bare.out)["test"]["recall@20"] == pytest.approx(np.mean(recalls))
+def test_the_tested_models_lists_give_the_test_score(bare, samples):
+    dataset, lists = samples["recommend"], api.load(bare.out, tested=True).recommend(k=20)
+    test = pd.DataFrame(sorted(named(dataset, dataset.test_pairs)), columns=["user", "item"])
+    found = test.merge(lists, how="left")["rank"].notna().groupby(test.user).mean()
+    assert summary(bare.out)["test"]["recall@20"] == pytest.approx(found.mean())
 
 
 def test_the_console_shows_the_search_and_nothing_of_ray(bare):
     ours = r"movielens-small is not|Using synthetic|Data: |  split: |Searching |trial +\d+ "
-    ours += "|Confirming |Testing$"
+    ours += "|Confirming |Testing$|Training the winner"
     assert [line for line in bare.launch.err.splitlines() if not re.match(ours, line)] == []
     assert bare.launch.err.count("\ntrial ") == 16
     heads = [line.split()[0] for line in bare.launch.out.splitlines()]
     assert " ".join(heads).startswith(
-        "Best parameters validation test 3 baselines written Verdict -"
+        "Best parameters validation test 3 baselines served written Verdict -"
     )
 
 

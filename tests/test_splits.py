@@ -13,7 +13,7 @@ from trainables.data.parts import HeldOut, Interactions
 from trainables.data.source import Source
 from trainables.data.splits import deal
 
-KINDS = ["random", "user", "time", "leave-one-out"]
+KINDS = ["random", "user", "time", "latest", "leave-one-out"]
 
 
 def dealt(kind, seed, ratios=(0.8, 0.1, 0.1), users=40):
@@ -43,7 +43,7 @@ def test_every_split_is_disjoint_complete_and_its_seeds_alone(kind, seed, tmp_pa
     assert again.fingerprint == dataset.fingerprint != other.fingerprint
 
 
-@pytest.mark.parametrize("kind", KINDS[:3])
+@pytest.mark.parametrize("kind", KINDS[:4])
 def test_parts_have_their_shares(kind):
     *_, part = dealt(kind, 0, "70/10/20", users=2000)
     assert np.bincount(part) / len(part) == pytest.approx([0.7, 0.1, 0.2], abs=0.005)
@@ -118,7 +118,7 @@ def test_data_that_cannot_be_tuned_on_says_why(task, rows, message, tmp_path):
 
 
 def test_a_user_without_held_out_items_is_not_averaged_over():
-    train = np.array([[0, 0], [1, 0]], np.int32)
+    train = np.array([[0, 0], [1, 1]], np.int32)
     data = Interactions(users=2, items=2, train=train, valid=HeldOut(np.array([[0, 1]], np.int32)))
     trainer = make_trainer("lightgcn", data)
     assert trainer.model.validator(trainer.metric)()["recall@20"] == 1

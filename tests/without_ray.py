@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from unittest import mock
 
+from search.hangs import failure_of
 from search.machines import Slot
 from search.messages import Progress
 from search.pool import Here
 from search.slices import train_in_slices
-from trainables.errors import reason_for
 
 
 class OneSlot:
@@ -43,8 +43,8 @@ def run_trials(director, capacity, scratch, between):
 def _next(reports, started):
     try:
         return replace(next(reports), seconds=time.perf_counter() - started)
-    except Exception as error:
-        return Progress(seconds=0, error=reason_for(error))
+    except (Exception, SystemExit) as error:
+        return Progress(seconds=0, error=failure_of(error))
 
 
 @contextmanager

@@ -2,25 +2,22 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from trainables.data.parts import HeldOut, Interactions, Network, TrainingData
-from trainables.evaluation import JACKKNIFE_GROUPS, findable
+from trainables.evaluation import JACKKNIFE_GROUPS, LinkEvaluator, findable
+from trainables.final import Final
 from trainables.metrics import Metric
+from trainables.scoring import Dot
 
 # Random lists are drawn until they hold so many places in all, or each user has had so many.
 _PLACES, _LISTS = 5_000_000, 200
 
 
-def chance(data: TrainingData, held: HeldOut, metric: Metric) -> NDArray[np.float64]:
-    """The objective under random scores, as `Outcome.samples` has it. `data` was trained on."""
-    formula = metric.formulas()[metric.name]
-    if not isinstance(data, Interactions):
-        sizes = len(held.pairs), len(held.negatives)
-        edges, non_edges = ((torch.arange(size) + 0.5) / size for size in sizes)
-        level = formula(edges, non_edges, metric.k).mean().item()
-        return np.full(min(JACKKNIFE_GROUPS, *sizes), level)
-
+def chance(data: TrainingData, held: HeldOut, metric: Metric) -> Final:
+    """The test of a model that was trained on `data` and learnt nothing."""
+    if isinstance(data, Network):
+        return _among_links(data, held, metric)
+    assert isinstance(data, Interactions)
     users, place, counts = np.unique(held.pairs[:, 0], return_inverse=True, return_counts=True)
     known = data.trained()
     answers = np.bincount(place, findable(held.pairs, known))
@@ -31,8 +28,25 @@ def chance(data: TrainingData, held: HeldOut, metric: Metric) -> NDArray[np.floa
     odds = odds * (torch.arange(metric.k) < candidates)
     rng, lists = torch.Generator().manual_seed(0), min(_LISTS, 1 + _PLACES // odds.numel())
     draws = (torch.bernoulli(odds, generator=rng) for _ in range(lists))
-    values = [formula(hits, torch.tensor(counts), metric.k) for hits in draws]
-    return torch.stack(values).mean(0).numpy()
+    formula, wanted = metric.formulas()[metric.name], torch.tensor(counts)
+    samples = torch.stack([formula(hits, wanted, metric.k) for hits in draws]).mean(0).numpy()
+    return Final({metric.name: float(samples.mean())}, samples)
+
+
+def _among_links(data: Network, held: HeldOut, metric: Metric) -> Final:
+    """Random scores or, if that does better, a liking for the nodes that have no edge yet.
+
+    Such a node is in the data for its held-out edge, which uniform non-edges give away.
+    """
+    sizes = len(held.pairs), len(held.negatives)
+    edges, non_edges = ((torch.arange(size) + 0.5) / size for size in sizes)
+    level = metric.formulas()[metric.name](edges, non_edges, metric.k).mean().item()
+    cold = np.bincount(data.merged().train.ravel(), minlength=data.nodes) == 0
+    vectors = torch.tensor(np.stack([cold, np.ones(data.nodes)], 1))
+    liking = LinkEvaluator(held, metric, torch.device("cpu"))(Dot(vectors, vectors.flip(1)))
+    if liking.scores["auc"] > 0.5 + 1e-3 and liking.scores[metric.name] > level:
+        return Final(liking.scores, liking.samples())
+    return Final({metric.name: level}, np.full(min(JACKKNIFE_GROUPS, *sizes), level))
 
 
 def coldness(data: TrainingData, held: HeldOut) -> dict[str, float]:

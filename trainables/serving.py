@@ -74,7 +74,7 @@ def for_everyone(scorer: Scorer, data: TrainingData, device: torch.device) -> Sc
     """`scorer`, mended for the users of whom it could learn nothing.
 
     One who has only validation pairs gets the scores of the most similar users. One who shares no
-    item with anybody gets the popular items.
+    item with anybody gets scores of 0, which leaves their list to popularity.
     """
     if not isinstance(data, Interactions):
         return scorer
@@ -87,21 +87,17 @@ def for_everyone(scorer: Scorer, data: TrainingData, device: torch.device) -> Sc
     mix = diags_array(connected.astype(np.float32), format="csr")
     mix += _similar_users(np.flatnonzero(~users), known, trained * connected[:, None])
     mix.eliminate_zeros()
-    lonely = torch.tensor(np.diff(mix.indptr) == 0, device=device)
-    popular = torch.tensor(counts / counts.max(), dtype=torch.get_default_dtype(), device=device)
     offered = torch.tensor(items[:, None], device=device)
     if isinstance(scorer, Dot):
-        table = scorer.items * offered
         vectors = SparseMatrix.from_scipy(mix, device).multiply(scorer.users)
-        vectors[lonely] = _liking(popular, table, scorer.users.norm(dim=1).mean())
-        return Dot(vectors, table)
+        return Dot(vectors, scorer.items * offered)
 
     def columns(few: Tensor) -> Tensor:
         rows = mix[few.cpu().numpy()]
         needed = np.unique(np.append(rows.indices, 0))
         found = scorer.columns(torch.tensor(needed, dtype=torch.int64, device=device))
         shares = SparseMatrix.from_scipy(rows[:, needed], device)
-        return torch.where(lonely[few], popular[:, None], shares.multiply(found.T).T * offered)
+        return shares.multiply(found.T).T * offered
 
     return Computed(columns)
 
@@ -119,13 +115,3 @@ def _similar_users(users: NDArray[np.intp], known: csr_array, trained: csr_array
     row, place = np.nonzero(likeness > 0)
     shares = likeness[row, place] / likeness.clip(0).sum(1)[row]
     return csr_array((shares, (users[row], nearest[row, place])), (count, count))
-
-
-def _liking(popular: Tensor, items: Tensor, length: Tensor) -> Tensor:
-    """The vector of this length whose scores come closest to the items' popularity."""
-    # Only the top of a list is seen, so the popular items count for more.
-    weighted = items * popular[:, None].sqrt()
-    gram = weighted.T @ weighted
-    gram.diagonal().add_(1e-3 * gram.diagonal().mean() + 1e-12)
-    vector = torch.linalg.solve(gram, weighted.T @ popular**1.5)
-    return torch.nn.functional.normalize(vector, dim=0) * length
