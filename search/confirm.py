@@ -56,7 +56,9 @@ class Closing:
         # What was exported last time stays in the running, with the reruns that it has.
         finalists = _distinct([*design.finalists, self.store.winner])
         contenders = {r.name: Contender.of(r) for r in _distinct([*finalists, default])}
-        stop = self._within(max(map(self._finishing, design.finalists)))
+        stop = self._within(
+            max(self.timetable.finishing(r, self._left()) for r in design.finalists)
+        )
         self._train_lost([one.record for one in contenders.values()], tasks, stop)
         contenders = {name: one for name, one in contenders.items() if name not in self.store.lost}
         reran = self._rerun(list(contenders.values()), design.reruns, tasks, stop)
@@ -75,7 +77,8 @@ class Closing:
             # A default that won and was continued is no rival of itself.
             same = (rival.model, rival.params) == (winner.record.model, winner.record.params)
             rivals = [winner if same else contenders.get(rival.name) or Contender.of(rival)]
-        baselines = {name: Contender.of(record) for name, record in self.baselines.best.items()}
+        ranked = sorted(self.baselines.best.values(), key=lambda record: record.rank)
+        baselines = {record.model: Contender.of(record) for record in ranked}
         # With little to do, it is not worth waiting for workers to start.
         busy = remote or reran or self.plan.refit or self.timetable.is_slow(winner.record)
         others = [one for one in (*baselines.values(), *rivals) if one is not winner]
@@ -183,12 +186,6 @@ class Closing:
         """It trains for the steps that were best on the first seed."""
         work = partial(jobs.rerun, self.plan.recipe(record, seed), record.result.step)
         return Job(work, record.threads)
-
-    def _finishing(self, record: Record) -> float:
-        """The seconds that a winner's own test and export take."""
-        giving_back = self.timetable.giving_back(record, self._left() / MARGIN)
-        testing = self.timetable.final(record)
-        return max(testing, giving_back) if self.timetable.slots > 1 else testing + giving_back
 
     def _left(self) -> float:
         return self.budget.end - time.time()

@@ -44,7 +44,8 @@ class FinalTest:
     ) -> Export | None:
         """Fills in everyone's `finals`. None if the folder's export stands, or if interrupted.
 
-        The export and the essential baselines are waited for; the others get the time there is.
+        `rivals` begin with the strongest baseline. That, the essential ones and the export are
+        waited for; the others get the time that there is.
         """
         everyone, record, refit = [winner, *rivals], winner.record, self.plan.refit
         turns = sorted(
@@ -64,7 +65,9 @@ class FinalTest:
         pool = workers if prefer_workers or own_code else Here(self._device(record))
         wanted = {} if stands else self._export_jobs(record, refit, retrain, pool)
         needed = {*wanted, _TEST} | {
-            (0, at) for at, one in enumerate(everyone) if one.record.model in ESSENTIAL
+            (0, at)
+            for at, one in enumerate(everyone)
+            if one.record.model in ESSENTIAL or (at == 1 and one.record.origin == "baseline")
         }
         for seed, at in turns:
             if not done.get((seed, at)) and (seed, at) not in wanted:
@@ -134,7 +137,10 @@ class FinalTest:
         }
         if not self.plan.dataset.given:
             # Training that turns out slower than it was gives way to folding in.
-            late = partial(jobs.is_past, self.budget.end - record.closing_seconds)
+            slow = self.timetable.is_slow(record)
+            late = partial(
+                jobs.is_past, self.budget.end - record.closing_seconds + _LATE_SECONDS * (not slow)
+            )
             cut = (lambda: self.interrupted() or late()) if isinstance(pool, Here) else late
             recipe, weights = self.plan.recipe(record), self.store.weights(record)
             work = partial(jobs.serve, recipe, weights, record.result.step, refit=retrain, cut=cut)

@@ -118,8 +118,17 @@ class Timetable:
         return self.budget.give_back_ratio * record.result.train_seconds + record.closing_seconds
 
     def can_retrain(self, record: Record, seconds: float) -> bool:
-        """Whether it can be trained on every row in this time."""
-        return MARGIN * self.on_every_row(record) + _START_SECONDS * self.is_slow(record) <= seconds
+        """Whether it can be trained on every row in this time. What is quick is always done."""
+        return not self.is_slow(record) or _START_SECONDS + self.on_every_row(record) <= seconds
+
+    def finishing(self, record: Record, seconds: float) -> float:
+        """What a winner's own test and export take, if so many seconds are left."""
+        testing, giving_back = (
+            self.final(record),
+            self.giving_back(record, seconds - _START_SECONDS),
+        )
+        work = max(testing, giving_back) if self.slots > 1 else testing + giving_back
+        return work + _START_SECONDS * self.is_slow(record)
 
     def is_slow(self, record: Record) -> bool:
         """Whether that training is worth waiting for a worker."""
@@ -133,7 +142,7 @@ class Timetable:
         """That, if it takes no longer than `most`; else folding those rows in."""
         if not self.budget.give_back_ratio:
             return 0.0
-        refit = self.on_every_row(record)
+        refit, most = self.on_every_row(record), max(most, _START_SECONDS)
         if self.store.is_exported(record, self.plan):
             return refit if self.store.was_folded and refit <= most else 0.0
         return refit if refit <= most else record.closing_seconds
