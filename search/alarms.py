@@ -73,7 +73,8 @@ def _disagreement(summary: Mapping[str, Any], plan: Plan) -> Iterator[str]:
     if high - low > _ERRORS * error and low - floor < _KEPT_SHARE * (high - floor):
         remedy = "Check how the given files were split"
         if not plan.dataset.given:
-            other = "latest" if plan.source.split == "time" else None
+            others = {"time": "latest", "latest": "user", "leave-one-out": "user"}
+            other = others.get(plan.source.split or "")
             flags = f"--split {other}" if other else f"--split-seed {plan.source.split_seed + 1}"
             remedy = f"See whether that holds with {flags}, and a new --out"
         yield (

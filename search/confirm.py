@@ -19,9 +19,7 @@ from search.findings import Contender, Findings
 from search.pool import Failure, Job, Pool
 from search.record import Record
 from trainables.errors import SearchError
-
-# About what a model loses when a fifth of its rows are folded in, and not trained on.
-_FOLDING_LOSS = 0.05
+from trainables.fold_in import FOLDING_LOSS
 
 
 class Closing:
@@ -112,7 +110,7 @@ class Closing:
             earlier and self.store.is_exported(earlier, self.plan) and self.store.was_retrained
         ):
             return False
-        slight = record.result.score < (1 + _FOLDING_LOSS) * earlier.result.score
+        slight = record.result.score < (1 + FOLDING_LOSS) * earlier.result.score
         hurried = record.seeded and not self.timetable.can_retrain(record, self._left())
         return slight and hurried and record.name != earlier.name
 

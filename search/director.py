@@ -125,13 +125,15 @@ class Director:
         """See to it that at least this much time is left."""
         start = max(self.budget.start, time.time() + seconds - self.budget.seconds)
         self.budget = self.timetable.budget = replace(self.budget, start=start)
+        self.replan()
+
+    def to_rescore(self) -> int:
+        """How many models have only outdated trials. Nothing else stands for their best."""
+        return len({r.model for r in self.follow_ups if r.outdated} - self.standings.leaders.keys())
 
     def make_room_for_rescoring(self, *, only: bool) -> None:
-        """Score the best outdated trial again, even past `--trials`: nothing else stands for it.
-
-        With `only`, the budget was spent, and no other trial may follow.
-        """
-        least = len(self.standings.finished) + len(self.waiting) + 1
+        """Even past `--trials`. With `only`, the budget is spent, and no other trial follows."""
+        least = len(self.standings.finished) + len(self.waiting) + self.to_rescore()
         self.budget = replace(self.budget, trials=least if only else max(self.budget.trials, least))
 
     def start(self, threads: int) -> tuple[int, Assignment]:

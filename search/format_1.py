@@ -6,6 +6,8 @@ from typing import Any
 
 from trainables.data.source import Source
 
+# The names under which it saved data from memory.
+ATTACHED_THEN = ("frame.parquet", "graph.parquet", "features.npz")
 _SWITCHES = ("header", "refit", "baselines")
 
 
@@ -27,7 +29,11 @@ def request_then(about: Mapping[str, Any]) -> dict[str, Any]:
             flags[name] = next(words)
     link = "nodes" in about["survey"]
     reading = {name: flags.pop(name) for name in Source.model_fields if name in flags}
-    return flags | {
-        "task": "link" if link else "recommend",
-        "reading": {"split": "random"} | reading | reading_then(link),
-    }
+    return (
+        {"set": {}}
+        | flags
+        | {
+            "task": "link" if link else "recommend",
+            "reading": {"split": "random"} | reading | reading_then(link),
+        }
+    )

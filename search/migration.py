@@ -32,7 +32,9 @@ def migrate(journal: Path, plan: Plan) -> None:
     study = optuna.create_study(storage=storage, study_name=STUDY_NAME, direction="maximize")
     for trial in map(copy, trials):
         record = Record.restore(trial.user_attrs["record"])
-        params = plan.entrants[record.model].space.point(record.params)
+        entrant = plan.entrants[record.model]
+        # What a model file makes of each value cannot be known, so it must get them all again.
+        params = record.params if entrant.code else entrant.space.point(record.params)
         record = replace(record, params=params, outdated=outdated)
         trial.user_attrs = {"record": asdict(record)}
         trial.params, trial.distributions = plan.for_optuna(record)

@@ -59,13 +59,10 @@ class Plan:
 
     def recipe(self, record: Record, rerun: int = 0) -> Recipe:
         entrant = self.entrants.get(record.model) if record.origin != "baseline" else None
-        code = entrant.code if entrant else None
-        # A user's model may read a parameter that the class it builds on takes to be idle.
-        fixed = entrant.space.fixed if entrant and code else {}
         return Recipe(
             model=record.model,
-            code=code,
-            params=fixed | record.params,
+            code=entrant.code if entrant else None,
+            params=record.params,
             metric=self.metric,
             seed=(self.seed + rerun) % 2**63,
         )
@@ -94,6 +91,7 @@ class Plan:
         """What search.json holds besides."""
         return {
             "request": self.request,
+            "attached": list(self.attachments),
             "command": f"python -m search.run {as_flags(self.request)}",
             "survey": survey(self.source, self.dataset),
         }

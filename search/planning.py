@@ -100,16 +100,15 @@ def _plan(
         _read_files(files, reading, task) if files else read_data(data, reading, task)
     )
     source = dataset.source.model_copy(update=_places(files, home))
-    entrants = {
-        name: Entrant(
-            name,
-            Space.build(
-                kind.Params, entries[name], warm.get(name, ()), kind.idle_on(dataset.training)
-            ),
-            codes[name],
-        )
-        for name, kind in kinds.items()
-    }
+    entrants = {}
+    for name, kind in kinds.items():
+        # A model file may read a parameter that is idle in the class that it builds on.
+        active = entries[name] if codes[name] else ()
+        idle = kind.idle_on(dataset.training)
+        built = Space.build(kind.Params, entries[name], warm.get(name, ()), idle, active)
+        entrants[name] = Entrant(name, built, codes[name])
+        for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
+            say(f"{name}'s {unused} has no effect under the other values, and is not searched")
     files |= {one.file: one.code.encode() for one in entrants.values() if one.file and one.code}
     if ranges:
         files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, entrants)).encode()

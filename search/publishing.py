@@ -12,6 +12,7 @@ from search.reporting.page import write_report
 from search.store import export_basis
 from search.summary import summarise
 from search.verdict import verdict
+from trainables.fold_in import FOLDING_LOSS
 
 
 class Publisher:
@@ -34,7 +35,11 @@ class Publisher:
             return None
         basis = self._basis()
         if interrupted:
-            better = summary["valid"][self.plan.metric] >= self.director.leader.result.score
+            # A hurried export has the held-out rows only folded in.
+            worth = summary["valid"][self.plan.metric] * (
+                1 + FOLDING_LOSS * self.store.was_retrained
+            )
+            better = worth >= self.director.leader.result.score
             return summary if better or stored["leader"] == basis["leader"] else None
         short_of = summary["short_of"]
         more_time = short_of is not None and self.director.budget.seconds > short_of

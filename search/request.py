@@ -1,5 +1,6 @@
 """What a search was asked. Flags that a later command leaves out keep these values."""
 
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 
 from search.files import read_json
 from search.folder import Folder
-from search.format_1 import request_then
+from search.format_1 import ATTACHED_THEN, request_then
 from search.options import Options, checked, flag
 from trainables.data.source import Source
 
@@ -42,8 +43,10 @@ def completed(asked: Request, about: Mapping[str, Any], out: Path) -> Request:
 
     def found(path: str) -> str:
         """Data from memory lies in the folder, and moves with it."""
-        moved = Path(path).is_absolute() and not Path(path).exists()
-        return str(out / Path(path).name) if moved and (out / Path(path).name).exists() else path
+        own = out / Path(path).name
+        return (
+            str(own) if own.name in about.get("attached", ATTACHED_THEN) and own.exists() else path
+        )
 
     names = [*_KEPT, *(() if given.keys() & set(_BUDGET) else _BUDGET)]
     options = {name: stored[name] for name in names if name in stored} | given
@@ -81,7 +84,7 @@ def to_store(models: Sequence[str], source: Source, options: Options, home: Path
         stored["warm_start"] = str(Path(options["warm_start"]).expanduser().absolute())
     if options.get("space"):
         stored["space"] = str(home / SPACE_FILE)
-    return stored | {"set": {name: str(value) for name, value in options.get("set", {}).items()}}
+    return stored | {"set": json.loads(json.dumps(dict(options.get("set", {})), default=str))}
 
 
 def as_flags(request: Mapping[str, Any]) -> str:

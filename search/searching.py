@@ -36,6 +36,8 @@ _START_SECONDS = 5.0
 _ONE_TRIAL_SHARE = 0.15
 # A command that finds only the closing stage left to do has at least this share of the time for it.
 _CLOSING_SHARE = 0.3
+# Or this long, if it must first score outdated trials again.
+_RESCORING_SECONDS = 40.0
 
 
 def run_search(plan: Plan, out: Path, budget: Budget, machines: Machines) -> dict[str, Any]:
@@ -86,11 +88,13 @@ class _Search:
             self.reason = TIME_IS_UP  # what is left was kept back for the closing stage
         elif self.reason == TIME_IS_UP and self.publisher.standing():
             say("The time that is left is too little to start a trial in; give it more --time")
-        rescoring = not self.standings.leader and bool(director.follow_ups)
+        rescoring = bool(director.to_rescore())
         if self.reason and (self.publisher.standing() or not (self.standings.leader or rescoring)):
             return self._conclude(None)
         if self.reason and director.budget.timed:
-            director.grant(_CLOSING_SHARE * director.budget.seconds)
+            director.grant(
+                max(_CLOSING_SHARE * director.budget.seconds, _RESCORING_SECONDS * rescoring)
+            )
         if rescoring:
             director.make_room_for_rescoring(only=bool(self.reason))
             self.reason = None

@@ -37,8 +37,12 @@ class Space:
         entries: Mapping[str, Any],
         warm: Iterable[Mapping[str, Any]] = (),
         idle: Collection[str] = (),
+        active: Collection[str] = (),
     ) -> "Space":
-        """`entries` are values, lists and ranges. `warm` points go before the model's starts."""
+        """`entries` are values, lists and ranges. `warm` points go before the model's starts.
+
+        `idle` parameters have no effect, and `active` ones have one, whatever the model declares.
+        """
         domains = params.domains()
         starts = [params.parse(start).model_dump() for start in ({}, *warm, *params.starts)]
         for name, entry in entries.items():
@@ -49,7 +53,8 @@ class Space:
                 domains.pop(name, None)
             else:
                 domains[name] = domain
-        space = cls(domains, starts[0], [], params.conditions(), idle)
+        conditions = {name: c for name, c in params.conditions().items() if name not in active}
+        space = cls(domains, starts[0], [], conditions, set(idle) - set(active))
         # A grid that the user laid out has no room for a point beside it.
         snap = bool(entries) and space.grid is not None
         points = [

@@ -154,3 +154,11 @@ def test_a_leader_that_time_cut_short_goes_on_where_it_was(no_ray, tmp_path, mon
     whole = api.search("slow.py", "sample", trials=1, out="whole", **options)
     assert (longer.valid, longer.test) == (whole.valid, whole.test)
     assert longer.summary["trial"] == 1
+
+
+def test_a_moved_folder_reads_its_own_copy_of_data_from_memory(no_ray):
+    options = {"trials": 1, "baselines": False, "set": {"neighbours": [10, 20]}}
+    first = api.search("itemknn", made_up.dislikes(), out="out", **options)
+    OUT.rename("saved")
+    api.search("itemknn", made_up.newcomers(), out="out", **options)
+    assert api.search(out="saved", trials=2).summary["data"] == first.summary["data"]

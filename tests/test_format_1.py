@@ -17,6 +17,7 @@ from tests.launching import summary, trials
 DATA = {
     "blend": "--data ratings.csv",
     "own": "--data ratings.csv",
+    "plain": "--data ratings.csv",
     "interrupted": "--data ratings.csv",
     "link": "--data edges.csv --features nodes.csv",
     "two-sided": "--data two_sides.csv",
@@ -27,11 +28,12 @@ COMMANDS = {
     "--set embedding_dim=8 epochs=96 l2=0.001",
     "own": "--model last_layer.py --metric ndcg@10 --trials 3 --confirm-seeds 0 "
     "--set embedding_dim=4 epochs=32",
+    "plain": "--model itemknn --trials 2",
     "link": "--model gcn --trials 4 --confirm-seeds 1 --seed 3 --set embedding_dim=4 epochs=20",
     "two-sided": "--model gcn --trials 2 --confirm-seeds 0 --set embedding_dim=4 epochs=10",
 }
 # Their data has items without a training pair, which validation then ranked.
-OUTDATED = ("blend", "own", "interrupted")
+OUTDATED = ("blend", "own", "plain", "interrupted")
 
 
 @pytest.fixture(autouse=True)
@@ -96,12 +98,12 @@ def test_it_is_extended_and_old_scores_are_ranked_only_if_they_still_hold(
     name, spelt_out, succeeds
 ):
     folder, then, rows = Path(name), summary(Path(name)), trials(Path(name))
-    total = len(rows) + 4
+    total = len(rows) + 8
     succeeds(run, f"{COMMANDS[name] * spelt_out} {DATA[name]} --out {name} --trials {total}")
     now, later = summary(folder), trials(folder)
     assert (len(later), now["data"]["fingerprint"]) == (total, then["data"]["fingerprint"])
     assert [row["score"] for row in later[: len(rows)]] == [row["score"] for row in rows]
-    assert [bool(row["outdated"]) for row in later] == [name in OUTDATED] * len(rows) + [False] * 4
+    assert [bool(row["outdated"]) for row in later] == [name in OUTDATED] * len(rows) + [False] * 8
     assert (now["format_version"], now["served"]["method"], now["test_looks"]) == (2, "refit", 2)
     assert now["valid"][now["metric"]] > 0.9 * then["valid"][then["metric"]]
     if name in OUTDATED:
@@ -141,6 +143,16 @@ def test_a_damaged_export_is_written_again(name, succeeds):
     Path(name, "embeddings.npz").write_bytes(b"PK")
     succeeds(run, f"--out {name} {DATA[name]}")
     assert not api.load(name).recommend().empty
+
+
+@pytest.mark.parametrize("line", ["--trials 11", "--time 1s"])
+def test_a_blend_is_still_a_blend_after_the_least_extension_or_a_repair(
+    line, succeeds, monkeypatch
+):
+    monkeypatch.setattr("search.searching._Search._between", lambda _: None)
+    Path("blend/ids.json").unlink()
+    succeeds(run, f"--out blend --data ratings.csv {line}")
+    assert None in [one["trial"] for one in summary(Path("blend"))["confirmation"]["finalists"]]
 
 
 def test_two_sides_that_were_merged_are_named_in_the_next_verdict(succeeds):

@@ -203,6 +203,19 @@ def test_one_side_stays_one(content, tmp_path):
     assert read(tmp_path, content, task="link").training.left == 0
 
 
+def test_the_sides_of_separate_pieces_are_matched_by_their_ids_or_refused(tmp_path):
+    def both_ways(user, item):
+        rows = [(user(a + 30 * n), item(b + 20 * n)) for a, b in PAIRS for n in range(3)]
+        return text(rows + [row[::-1] for row in rows], header=("source", "target"))
+
+    numbered = read(tmp_path, both_ways(lambda a: a, lambda b: 90 + b), task="link")
+    assert set(numbered.ids["nodes"][: numbered.training.left]) == set(map(str, range(90)))
+    mixed = both_ways(lambda a: 2 * a, lambda b: 2 * b + 1)
+    with pytest.raises(InputError, match="--no-bipartite"):
+        read(tmp_path, mixed, task="link")
+    assert read(tmp_path, mixed, task="link", bipartite=False).training.left == 0
+
+
 @pytest.mark.parametrize("name", ["common_neighbours", "adamic_adar"])
 def test_across_two_sides_the_baselines_count_paths_of_three(name, tmp_path):
     data = read(tmp_path, text(APART, header=None), task="link").training

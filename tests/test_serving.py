@@ -5,12 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from search import api, recommend, train
 from tests import made_up
-from tests.helpers import make_trainer, random_pairs
+from tests.helpers import make_trainer, random_pairs, tiny_interactions
 from tests.reading import read
 from trainables.data.sample import sample_interactions
+from trainables.fold_in import fold_in
 from trainables.models import find_model
 from trainables.serving import give_back
 from trainables.trainer import Recipe
@@ -175,3 +177,16 @@ def test_new_links_join_the_two_sides(model, shared_ids, no_ray):
         assert (links.user.str[0] != links["item"].str[0]).all()
     again = fitted.score(links[["user", "item"]])
     assert again.score.tolist() == pytest.approx(links.score.tolist(), abs=1e-4)
+
+
+def test_every_table_with_a_row_a_node_is_folded_in_by_its_nodes():
+    before = tiny_interactions()
+    after = before.including(np.array([[before.users, 3]], np.int32))
+    weights = {"extra": torch.rand(50, 2, 3), "bias": torch.rand(30), "layer": torch.rand(4, 4)}
+    fresh = weights | {"extra": torch.zeros(51, 2, 3)}
+    folded = fold_in(weights, fresh, before, after)
+    assert torch.equal(folded["extra"][21:-1], weights["extra"][20:-1])
+    assert torch.equal(folded["extra"][20], weights["extra"][23])
+    assert all(torch.equal(folded[name], weights[name]) for name in ("bias", "layer"))
+    with pytest.raises(ValueError, match="nothing can be folded in"):
+        fold_in({"by_pair": torch.rand(80)}, {"by_pair": torch.rand(83)}, before, after)

@@ -102,3 +102,11 @@ def test_a_setting_goes_only_where_it_means_the_same(no_ray):
     assert fixed("auto", {"l2": 1e-4}).keys() == {"lightgcn", "ngcf", "mf", "xsimgcl"}
     assert fixed("ease,mf", {"l2": 1e-4, "ease.l2": 50}) == {"ease": 50, "mf": 1e-4}
     assert fixed("ease,itemknn", {"l2": 50}) == {"ease": 50}
+
+
+def test_a_model_file_gets_every_parameter_that_the_user_names(no_ray, tmp_path):
+    (tmp_path / "own.py").write_text("from trainables.models.mf import MF as MODEL")
+    options = {"set": {"loss": "bpr"}, "space": {"temperature": [1, 5]}}
+    entrants = make_plan("own.py,mf", "sample", options)[0].entrants
+    assert SOFTMAX & entrants["own"].space.varied.keys() == {"temperature"}
+    assert not SOFTMAX & entrants["mf"].space.varied.keys()

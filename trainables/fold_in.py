@@ -11,6 +11,8 @@ from trainables.graph import ones_at
 
 # A new item is placed as if it had so many more users, at 0. Else one user would make it a hit.
 _DOUBT = 10
+# About the least that a model loses when a fifth of its rows are folded in, and not trained on.
+FOLDING_LOSS = 0.05
 
 
 def fold_in(
@@ -23,13 +25,23 @@ def fold_in(
     if not isinstance(before, Interactions):
         return dict(weights)  # a graph's nodes were all known; it only propagates over more edges
     assert isinstance(after, Interactions)
-    folded = {}
+    folded, grown = {}, {(before.users, after.users), (before.items, after.items)}
     for name, old in weights.items():
-        if name.rpartition(".")[2] == "embedding":
-            folded[name] = _embedding(old.cpu(), before, after)
-        else:
-            folded[name] = fresh[name].clone()
+        new = fresh[name]
+        by_node = old.shape != new.shape or name.endswith("embedding")
+        if by_node and old.shape[:1] + new.shape[:1] == (
+            before.users + before.items,
+            after.users + after.items,
+        ):
+            rows = _embedding(old.cpu().reshape(len(old), -1), before, after)
+            folded[name] = rows.reshape(new.shape)
+        elif all(a == b or (a, b) in grown for a, b in zip(old.shape, new.shape, strict=True)):
+            folded[name] = new.clone()
             folded[name][tuple(map(slice, old.shape))] = old
+        else:
+            raise ValueError(
+                f"{name} has no row for each user or item, so nothing can be folded in"
+            )
     return folded
 
 

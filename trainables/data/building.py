@@ -24,7 +24,7 @@ from trainables.data.parts import (
     no_pairs,
 )
 from trainables.data.scaling import scale_columns
-from trainables.data.sides import find_nodes, number_nodes
+from trainables.data.sides import find_nodes, has_two_sides, number_nodes
 from trainables.data.source import Source
 from trainables.data.splits import carve, deal, settle_split
 from trainables.data.tables import Events
@@ -81,7 +81,7 @@ def build_network(
     first, second = [table.left for table in tables], [table.right for table in tables]
     named = any(table.two_sided for table in tables)
     rows, ids, left = number_nodes(first, second, named=named, declared=source.bipartite)
-    if source.bipartite is False and number_nodes(first, second, named=named, declared=None)[2]:
+    if source.bipartite is False and has_two_sides(first, second, named=named):
         survey.notes.append(SIDES_IGNORED)
     # With one feature of its own for each node, the first layer's weights are embeddings.
     matrix = eye_array(len(ids), dtype=np.float32, format="csr")

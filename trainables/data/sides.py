@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from trainables.data.ids import number_ids
 from trainables.data.parts import distinct
+from trainables.errors import InputError
 
 # Names of things. Two columns named from different groups hold different kinds of node.
 _KINDS = (
@@ -26,6 +27,8 @@ _KINDS = (
 _KIND_OF = {name: kind for kind, names in enumerate(_KINDS) for name in names.split()}
 # Any tree can be coloured with two colours. So many cycles are not all even by chance.
 _CYCLES = 20
+# Beside a component with this share of the nodes, it matters little how the others are turned.
+_MAIN_SHARE = 0.95
 
 
 def names_two_kinds(first: str, second: str) -> bool:
@@ -50,7 +53,7 @@ def number_nodes(
     if not named or declared is False:
         codes, ids = number_ids([*first, *second])
         edges = codes.reshape(2, -1).T
-        side = None if declared is False else _second_side(edges, len(ids))
+        side = None if declared is False else _second_side(edges, ids)
         if side is not None:
             order = np.argsort(side, kind="stable")
             return np.argsort(order)[edges], ids[order], int((~side).sum())
@@ -58,6 +61,13 @@ def number_nodes(
             return edges, ids, 0
     (left, left_ids), (right, right_ids) = number_ids(first), number_ids(second)
     return np.stack([left, right + len(left_ids)], 1), left_ids.append(right_ids), len(left_ids)
+
+
+def has_two_sides(first: Sequence[pd.Series], second: Sequence[pd.Series], *, named: bool) -> bool:
+    try:
+        return named or bool(number_nodes(first, second, named=False, declared=None)[2])
+    except InputError:
+        return True
 
 
 def find_nodes(
@@ -70,10 +80,11 @@ def find_nodes(
     return np.where(found < 0, -1, found + left * end)
 
 
-def _second_side(edges: NDArray[np.intp], nodes: int) -> NDArray[np.bool_] | None:
+def _second_side(edges: NDArray[np.intp], ids: pd.Index) -> NDArray[np.bool_] | None:
     """Which nodes are on it, if the edges alone show two sides."""
     if not len(edges) or (edges[:, 0] == edges[:, 1]).any():
         return None
+    nodes = len(ids)
     side = np.zeros(nodes, bool)
     side[edges[:, 1]] = True
     if not side[edges[:, 0]].any():
@@ -87,4 +98,24 @@ def _second_side(edges: NDArray[np.intp], nodes: int) -> NDArray[np.bool_] | Non
     own, copy = component.reshape(2, -1)
     if (own == copy).any() or len(a) - nodes + count // 2 < _CYCLES:
         return None
-    return own > copy
+    return _oriented(own > copy, np.minimum(own, copy), ids)
+
+
+def _oriented(
+    colour: NDArray[np.bool_], component: NDArray[np.int32], ids: pd.Index
+) -> NDArray[np.bool_]:
+    """The edges do not tell which side of one component goes with which of another; ids may."""
+    by_text = np.arange(len(ids))
+    by_number = np.argsort(ids.str.len(), kind="stable")
+    for order in (by_number, by_text):
+        _, first, place = np.unique(component[order], return_index=True, return_inverse=True)
+        side = np.empty(len(ids), bool)
+        side[order] = colour[order] != colour[order][first][place]
+        if np.count_nonzero(np.diff(side[order])) == 1:
+            return side
+    if np.bincount(component).max() < _MAIN_SHARE * len(ids):
+        raise InputError(
+            "the graph has two sides, but neither its columns nor its ids tell which nodes go "
+            "together; list each edge once, one side in each column, or pass --no-bipartite"
+        )
+    return side
