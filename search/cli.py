@@ -77,7 +77,7 @@ class Parser(argparse.ArgumentParser):
     def run(self, command: Callable[[argparse.Namespace], int]) -> int:
         """Parse, run, and turn the errors that users are meant to read into exit codes."""
         try:
-            args = self.parse_args()
+            args = self.parse_args(_joined(sys.argv[1:]))
             return self._help(args.model) if args.help else command(args)
         except BrokenPipeError:  # results are printed last, and `| head` has seen enough
             _discard(sys.stdout)
@@ -99,6 +99,17 @@ class Parser(argparse.ArgumentParser):
             for name, default, searched, meaning in find_model(*read_model(one)).Params.table():
                 print(f"  {name:<14} {default:<8} {searched:<24} {meaning}")
         return 0
+
+
+def _joined(words: list[str]) -> list[str]:
+    """argparse would take the value in `--columns -,source,target` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        if word.startswith("-,") and joined and joined[-1].startswith("--"):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def number(kind: type, low: float = -math.inf, high: float = math.inf) -> Callable[[str], Any]:

@@ -23,14 +23,11 @@ def _show(args: argparse.Namespace) -> int:
 
     from search.reading import make_source
     from search.survey import long_form, survey
+    from search.tabling import usual_task
     from trainables.data.load import load
-    from trainables.data.public import PUBLIC
 
     source = make_source(args.data, reading_from(args))
-    public = PUBLIC.get(source.location)
-    dataset = load(
-        source, args.task or (public.task if public else "link" if source.features else "recommend")
-    )
+    dataset = load(source, args.task or usual_task(source.location, source.features))
     print(json.dumps(survey(source, dataset)) if args.json else long_form(source, dataset))
     return 0
 

@@ -5,14 +5,16 @@ from typing import Any
 
 # By field of `Source`, which checks the values.
 FLAGS = {
-    "features": ("FILE", "node features for a link model: a table, .npy or .npz"),
+    "features": ("FILE", "node features for a link model: a table, JSON lists or an array"),
+    "id_column": ("NAME|N", "the column of --features that holds the nodes"),
     "columns": ("ROLES", "in order, as item,user,rating,time; or by name, as user=who,item=what"),
     "header": ("", "whether the first row names the columns"),
-    "layout": ("KIND", "table (a pair on each line) or lists (a user, then their items)"),
+    "layout": ("KIND", "table (a pair a line), lists (a user, then items), baskets or matrix"),
     "separator": ("TEXT", "such as ';', '::', tab or space"),
     "encoding": ("NAME", "such as cp1251; UTF-8, UTF-16 and Windows-1252 need no flag"),
-    "sheet": ("NAME", "which sheet of a workbook, or which file of a zip archive"),
+    "sheet": ("NAME", "which sheet, zipped file, matrix or split, where there are several"),
     "date_order": ("dmy|mdy", "how to read dates such as 01/02/2024"),
+    "events": ("KIND,KIND", "the kinds of event that count, such as purchase,cart"),
     "min_rating": ("X", "keep rows rated X or more"),
     "k_core": ("N", "keep users and items, or nodes, that have N pairs or more"),
     "split": ("KIND", "random, user, time, latest or leave-one-out (default: time, given times)"),

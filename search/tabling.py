@@ -1,33 +1,109 @@
 """Data that is in memory, as files: so it is read by the same rules, and an export can name it."""
 
 import io
+import re
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+from scipy.sparse import coo_array, issparse, save_npz
 
+from search.cli import say
+from trainables.data.formats import TWO_SIDED
+from trainables.data.opening import reading_as
+from trainables.data.parts import Task
+from trainables.data.public import PUBLIC
 from trainables.errors import InputError
 
+_GRAPH_FILE = re.compile(r"\.(graphml|gml|net|paj)(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
-def as_files(data: Any) -> dict[str, bytes]:
+
+def usual_task(data: Any, features: object) -> Task:
+    """The task, where neither a model nor a flag gives it."""
+    if isinstance(data, str) and data in PUBLIC:
+        return PUBLIC[data].task
+    graph = _GRAPH_FILE.search(str(data)) if isinstance(data, str | Path) else None
+    return "link" if graph or features or hasattr(data, "edge_index") else "recommend"
+
+
+def as_files(data: Any, task: Task) -> dict[str, bytes]:
     """The pairs and then, if there are any, the features."""
     if isinstance(data, pd.DataFrame):
-        return {"frame.parquet": _parquet(data)}
+        return {"frame.parquet": _frame(data)}
+    if hasattr(data, "__arrow_c_stream__"):
+        with reading_as("a table", f"the {type(data).__name__}"):
+            return {"frame.parquet": _parquet(pa.table(data))}
+    if issparse(data):
+        with reading_as("a matrix", f"the {type(data).__name__}"):
+            return {"matrix.npz": _saved(save_npz, coo_array(data))}
+    if hasattr(data, "edge_types"):
+        return _typed_graph(data, task)
     if getattr(data, "edge_index", None) is None:
         raise InputError(
-            "the data must be a name, a path, a DataFrame or a PyG Data with an edge_index, "
-            f"not a {type(data).__name__}"
+            "the data must be a name, a path, a DataFrame, an Arrow table, a SciPy sparse matrix, "
+            f"or a PyG Data or HeteroData with an edge_index, not a {type(data).__name__}"
         )
-    edges = pd.DataFrame(data.edge_index.cpu().numpy().T, columns=["source", "target"])
-    files = {"graph.parquet": _parquet(edges)}
-    if getattr(data, "x", None) is not None:
-        features, rows = io.BytesIO(), data.x.detach().cpu().to_dense().float().numpy()
-        np.savez_compressed(features, x=rows.reshape(len(rows), -1), ids=np.arange(len(rows)))
-        files["features.npz"] = features.getvalue()
-    return files
+    return {"graph.parquet": _parquet(_edges(data, ["source", "target"]))} | _features([data], task)
 
 
-def _parquet(frame: pd.DataFrame) -> bytes:
+def _typed_graph(data: Any, task: Task) -> dict[str, bytes]:
+    """A table for each type of edge, so that `sheet` chooses among them."""
+    kinds = [kind for kind in data.edge_types if "edge_index" in data[kind]]
+    kinds = [kind for kind in kinds if not kind[1].startswith("rev_")] or kinds
+    if not kinds:
+        raise InputError("the HeteroData has no edge_index")
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as tables:
+        for first, relation, second in kinds:
+            names = ["source", "target"] if first == second else [f"{first}_id", f"{second}_id"]
+            edges = _edges(data[first, relation, second], names, "time")
+            edges = edges.replace_schema_metadata({} if first == second else {TWO_SIDED: "yes"})
+            shared = sum(kind[1] == relation for kind in kinds) > 1
+            name = f"{first}-{relation}-{second}" if shared else relation
+            # With no date, so that the same graph gives the same bytes.
+            tables.writestr(zipfile.ZipInfo(f"{name}.parquet"), _parquet(edges))
+    return {"graph.zip": archive.getvalue()} | _features(data.node_stores, task)
+
+
+def _edges(store: Any, ends: list[str], *more: str) -> pa.Table:
+    if getattr(store.edge_index, "is_sparse", True) or store.edge_index.shape[:-1] != (2,):
+        raise InputError("edge_index must be a tensor of two rows")
+    columns = dict(zip(ends, store.edge_index.cpu().numpy(), strict=True))
+    # With an edge_label_index, the labels are those of other edges.
+    labels = [] if hasattr(store, "edge_label_index") else ["edge_label"]
+    for name in ("rating", *labels, "edge_weight", *more):
+        values: Any = getattr(store, name, None)
+        if hasattr(values, "detach") and values.numel() == store.edge_index.shape[1]:
+            columns[name] = values.detach().cpu().double().numpy().ravel()
+    return pa.table(columns)
+
+
+def _features(stores: list[Any], task: Task) -> dict[str, bytes]:
+    if all(getattr(store, "x", None) is None for store in stores):
+        return {}
+    if task != "link" or len(stores) > 1:
+        say("The graph's x is unused: only link models take features, and for one type of node.")
+        return {}
+    rows = stores[0].x.detach().cpu().to_dense().float().numpy()
+    arrays = {"x": rows.reshape(len(rows), -1), "ids": np.arange(len(rows))}
+    return {"features.npz": _saved(np.savez_compressed, **arrays)}
+
+
+def _saved(save: Any, *arrays: Any, **named: Any) -> bytes:
+    save(file := io.BytesIO(), *arrays, **named)
+    return file.getvalue()
+
+
+def _parquet(table: pa.Table) -> bytes:
+    pyarrow.parquet.write_table(table, file := io.BytesIO())
+    return file.getvalue()
+
+
+def _frame(frame: pd.DataFrame) -> bytes:
     named = [name for name in frame.index.names if name and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
     if (names := frame.columns.astype(str)).has_duplicates:
@@ -36,5 +112,10 @@ def _parquet(frame: pd.DataFrame) -> bytes:
     coded = frame.select_dtypes("category")
     frame = frame.assign(**{name: np.asarray(column) for name, column in coded.items()})
     # Parquet wants one type in a column, and ids are text anyway.
-    mixed = frame.select_dtypes(["object", "str"]).columns
-    return frame.astype(dict.fromkeys(mixed, "str")).to_parquet(index=False)
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes(["object", "str"]).columns, "str"))
+    # An index with no name counts only in a matrix, where it holds the users.
+    if named or frame.index.name or frame.index.nlevels > 1:
+        return frame.to_parquet(index=False)
+    return (
+        frame.rename(index=str).to_parquet() if frame.index.dtype == object else frame.to_parquet()
+    )

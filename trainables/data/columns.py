@@ -1,13 +1,16 @@
-"""What a table's columns mean. This is the one place that decides it."""
+"""Which role each column has: by a flag, by its name, or by its place."""
 
 import re
 from collections.abc import Mapping
 
 import pandas as pd
 
-from trainables.data.rows import HEAD, Table, plain
+from trainables.data.ambiguity import refuse_other_layouts, refuse_other_pairs
+from trainables.data.cells import plain
+from trainables.data.feedback import MAX_KINDS, is_against
+from trainables.data.rows import HEAD, Table
 from trainables.data.source import Source
-from trainables.data.values import as_numbers
+from trainables.data.values import DATE, as_numbers
 from trainables.errors import InputError, unknown
 
 # For each role, its usual names in groups: one from an earlier group wins, and two from the same
@@ -16,13 +19,22 @@ Roles = Mapping[str, tuple[str, ...]]
 _EXTRAS: Roles = {
     "rating": (
         "rating ratings bookrating overall stars",
-        "score weight value plays playcount count",
+        "score weight value plays playcount count edgeweight edgelabel",
     ),
-    "label": ("label", "click clicked isclick liked like purchased bought watched interaction"),
+    "label": (
+        "label",
+        "click clicked isclick liked like purchased bought watched interaction",
+        "sign recommended isrecommended votedup islike isliked",
+    ),
     "time": (
         "timestamp unixreviewtime unixtime ts",
         "time datetime eventtime createdat ratedat invoicedate",
         "date reviewtime reviewdate created day",
+    ),
+    "event": (
+        "eventtype eventname actiontype behaviortype behaviourtype interactiontype activitytype "
+        "feedbacktype",
+        "event action behavior behaviour activity feedback reaction",
     ),
 }
 INTERACTIONS: Roles = {
@@ -42,37 +54,32 @@ INTERACTIONS: Roles = {
     **_EXTRAS,
 }
 EDGES: Roles = {
-    "source": ("source src from id1 node1 fromnodeid sourceid fromid numericid1 head citing u",),
-    "target": ("target dst dest to id2 node2 tonodeid targetid toid numericid2 tail cited v",),
+    "source": (
+        "source src from id1 node1 fromnodeid sourceid fromid numericid1 head citing u",
+        "headid srcid fromnode sourcenode",
+    ),
+    "target": (
+        "target dst dest to id2 node2 tonodeid targetid toid numericid2 tail cited v",
+        "tailid dstid tonode targetnode",
+    ),
     **_EXTRAS,
 }
 _INDEX_NAMES = re.compile(r"|unnamed\d*|index|idx|row|rowid|level0")
 
 
-def assign(table: Table, roles: Roles, source: Source) -> dict[str, int]:
-    """Each role's column: as `--columns` says, else by its usual names, else by position."""
+def assign(table: Table, roles: Roles, source: Source, *, held_out: bool) -> dict[str, int]:
+    """Each role's column. A `held_out` file is often too small to show that it is ambiguous."""
     first, second, *_ = roles
     chosen = _from_flag(table, roles, source.columns) if source.columns else {}
-    if source.columns and "=" not in source.columns:
+    if source.columns_in_order:
         if not {first, second} <= chosen.keys():
             raise InputError(f"--columns must place both {first} and {second}")
         return chosen
-    for role, groups in roles.items():
-        for group in groups:
-            unclaimed = (c for c in table.names if c not in chosen.values())
-            matches = [c for c in unclaimed if plain(table.names[c]) in group.split()]
-            if role in chosen or not matches:
-                continue
-            if len(matches) > 1 and role in (first, second):
-                both = " or ".join(map(table.label, matches))
-                raise InputError(
-                    f"{table.cells.name}: the {role} could be {both}; "
-                    f"say which with --columns {role}={table.names[matches[0]]}"
-                )
-            chosen[role] = matches[0]
-
+    _by_name(table, roles, chosen)
     free = [column for column in table.rows if column not in chosen.values()]
     missing = [role for role in (first, second) if role not in chosen]
+    if not (held_out or source.layout or source.columns):
+        refuse_other_layouts(table, named=not missing)
     index = missing and len(free) > len(missing) and is_index(table, free[0])
     # Ids may run 0, 1, 2, ... too; then what would be the second id is a rating or a weight.
     if index and (table.names or not _like_ratings(table.rows[free[len(missing)]])):
@@ -80,15 +87,38 @@ def assign(table: Table, roles: Roles, source: Source) -> dict[str, int]:
     for role in missing:
         if not free or (table.names and _unlikely(table, role, free, missing)):
             raise InputError(
-                f"{table.cells.name}: no column is clearly the {role}; "
-                f"name it with --columns {role}=NAME"
+                f"{table.cells.name}: no column is clearly the {role}; name it with --columns "
+                f"{role}=NAME, from {', '.join(map(table.label, list(table.rows)[:20]))}"
             )
         chosen[role] = free.pop(0)
     # A header that named the pair would have named these too, were they there.
     for column in free[:2] if missing else []:
-        if kind := _rating_or_time(table.rows[column].head(HEAD)):
+        kind = _rating_or_time(table.rows[column].head(HEAD))
+        if kind and not is_against(table.names.get(column, "")):
             chosen.setdefault(kind, column)
+    if missing and not held_out:
+        refuse_other_pairs(table, chosen, (first, second), missing, free, source.header)
     return chosen
+
+
+def _by_name(table: Table, roles: Roles, chosen: dict[str, int]) -> None:
+    pair = list(roles)[:2]
+    for role, groups in roles.items():
+        for group in groups:
+            unclaimed = [c for c in table.names if c not in chosen.values()]
+            matches = [c for c in unclaimed if plain(table.names[c]) in group.split()]
+            if role in chosen or not matches:
+                continue
+            if len(matches) > 1 and role in pair:
+                both = " or ".join(map(table.label, matches))
+                flags = " or ".join(table.flag({role: column}) for column in matches)
+                raise InputError(f"{table.cells.name}: the {role} could be {both}; pass {flags}")
+            # An event may also be the item, such as a concert.
+            if role != "event" or (
+                len(unclaimed) > len(set(pair) - chosen.keys())
+                and table.rows[matches[0]].head(HEAD).nunique() <= MAX_KINDS
+            ):
+                chosen[role] = matches[0]
 
 
 def _unlikely(table: Table, role: str, free: list[int], missing: list[str]) -> bool:
@@ -104,10 +134,11 @@ def _like_ratings(values: pd.Series) -> bool:
     return bool(few or values.str.fullmatch(r"\d*[.,]\d+").all())
 
 
-def column_names(roles: Roles, source: Source) -> set[str]:
-    """The names by which a header is known: the usual ones, and those in `--columns`."""
+def column_names(source: Source) -> set[str]:
+    """The names by which a header is known: those of either task, and those in `--columns`."""
     given = re.findall(r"=([^,]*[^\d,][^,]*)", source.columns or "")
-    return {*map(plain, given), *" ".join(" ".join(groups) for groups in roles.values()).split()}
+    usual = " ".join(" ".join(groups) for groups in {**INTERACTIONS, **EDGES}.values())
+    return {*map(plain, given), *usual.split(), "subject", "predicate", "relation", "object"}
 
 
 def is_index(table: Table, column: int) -> bool:
@@ -121,10 +152,20 @@ def is_index(table: Table, column: int) -> bool:
     return len(counting) > 3 and bool((counting == 1).all()) and values.is_unique
 
 
+def find_column(table: Table, where: str) -> int:
+    """By its name, or by its number from 1."""
+    by_name = {plain(name): column for column, name in table.names.items()}
+    if not where.isdecimal() and plain(where) not in by_name:
+        raise unknown(f"column of {table.cells.name}", where, table.names.values())
+    column = int(where) - 1 if where.isdecimal() else by_name[plain(where)]
+    if column not in table.rows:
+        raise InputError(f"{table.cells.name} has nothing in column {column + 1}")
+    return column
+
+
 def _from_flag(table: Table, roles: Roles, flag: str) -> dict[str, int]:
     """`item,user,-,time` lists the columns in order; `user=who,item=3` names or numbers them."""
     chosen: dict[str, int] = {}
-    by_name = {plain(name): column for column, name in table.names.items()}
     for place, entry in enumerate(flag.split(","), start=1):
         role, _, where = (part.strip() for part in entry.partition("="))
         if role in ("", "-", "_"):
@@ -132,13 +173,12 @@ def _from_flag(table: Table, roles: Roles, flag: str) -> dict[str, int]:
         role = {"timestamp": "time"}.get(role.lower(), role.lower())
         if role not in roles:
             raise unknown("role in --columns", role, roles)
-        if where and not where.isdecimal() and plain(where) not in by_name:
-            raise unknown(f"column of {table.cells.name}", where, table.names.values())
-        column = (
-            int(where or place) - 1 if not where or where.isdecimal() else by_name[plain(where)]
-        )
-        if column not in table.rows:
-            raise InputError(f"--columns: {table.cells.name} has nothing in column {column + 1}")
+        try:
+            column = find_column(table, where or str(place))
+        except InputError:
+            if role == "label":  # of a split's files, often only the held-out ones have labels
+                continue
+            raise
         if role in chosen or column in chosen.values():
             raise InputError(f"--columns uses {role} or column {column + 1} twice")
         chosen[role] = column
@@ -148,6 +188,6 @@ def _from_flag(table: Table, roles: Roles, flag: str) -> dict[str, int]:
 def _rating_or_time(values: pd.Series) -> str | None:
     values = values[values != ""]
     numbers = as_numbers(values)
-    if values.str.contains(r"\d+[-/. ]\w+[-/., ]+\d+").all() or (numbers >= 10**7).all():
+    if values.str.contains(DATE).all() or (numbers >= 10**7).all():
         return "time"
     return "rating" if numbers.notna().mean() > 0.5 else None

@@ -1,5 +1,7 @@
 """The one way in: a `Source` becomes a `Dataset`."""
 
+import re
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -10,8 +12,10 @@ from scipy.sparse import csr_array
 
 from trainables.data.building import build_interactions, build_network
 from trainables.data.features import read_features
+from trainables.data.folders import find_parts, find_split, partition
+from trainables.data.ids import respell
 from trainables.data.named import fetch
-from trainables.data.opening import File, open_file
+from trainables.data.opening import BYTES_PER_BYTE, File, open_file, require_room
 from trainables.data.parts import Dataset, Survey, Task
 from trainables.data.planetoid import read_planetoid
 from trainables.data.public import PUBLIC
@@ -21,8 +25,7 @@ from trainables.data.tables import Events, read_events
 from trainables.errors import InputError
 
 DEFAULT_DATA: dict[Task, str] = {"recommend": "movielens-small", "link": "citeseer"}
-_PART_NAMES = {"train": {"train"}, "valid": {"valid", "val", "validation"}, "test": {"test"}}
-_READING = ("features", "columns", "header", "layout", "separator", "encoding", "sheet")
+_READING = ("features", "columns", "header", "layout", "separator", "encoding", "sheet", "events")
 
 
 def load(source: Source, task: Task) -> Dataset:
@@ -33,16 +36,23 @@ def load(source: Source, task: Task) -> Dataset:
         source.refuse("a graph is split at random or by time", "split")
     if source.split == "leave-one-out":
         source.refuse("leave-one-out holds out one pair a user", "ratios")
-    survey = Survey()
-    path = Path(source.location)
-    if source.location in NAMES or path.is_dir():  # these stay comparable with published figures
-        source = source.model_copy(update={"split": source.split or "random"})
+    if not source.features:
+        source.refuse("it names a column of --features", "id_column")
+    survey, path = Survey(), Path(source.location)
+    # These stay comparable with published figures.
+    at_random = source.model_copy(update={"split": source.split or "random"})
     if source.location in NAMES:
-        return _named(source, task, survey)
-    if path.is_dir():
-        tables = _folder(path, source, task, survey)
-    else:
+        return _named(at_random, task, survey)
+    if not path.is_dir():
         tables = [read_events(open_file(path, source.sheet), source, task, survey)]
+    elif (split := find_split(path, source.sheet))[0]:
+        tables = _given_split(path, *split, source := at_random, task, survey)
+    else:
+        tables = [read_events(_opened(find_parts(path), path, source), source, task, survey)]
+    labelled = any(table.layout and {"label", "event"} & {*table.layout.chosen} for table in tables)
+    if re.search(r"(?i)(^|,) *label *(=|,|$)", source.columns or "") and not labelled:
+        raise InputError(f"--columns {source.columns}: {path.name} has no such label column")
+    _spell_alike(tables)
     if task == "recommend":
         return build_interactions(tables, source, survey)
     features = None
@@ -84,33 +94,43 @@ def _numbered_network(
     return build_network([events], lambda _: (ids, features), source, survey)
 
 
-def _folder(folder: Path, source: Source, task: Task, survey: Survey) -> list[Events]:
+def _given_split(
+    folder: Path,
+    split: dict[str, list[Path]],
+    sheet_used: bool,
+    source: Source,
+    task: Task,
+    survey: Survey,
+) -> list[Events]:
     source.refuse("a folder's split is used as given", "k_core")
     if source.split != "random":
         source.refuse("a folder's split is used as given", "split")
+    if "valid" in split:
+        source.refuse("the folder has all three parts", "ratios")
+    source = source.model_copy(update={"sheet": None}) if sheet_used else source
     tables: list[Events] = []
-    for part, names in _PART_NAMES.items():
-        # train.csv, train.csv.gz and RecBole's name.train.inter
-        files = sorted(
-            file
-            for file in folder.iterdir()
-            if names & set(file.name.lower().split("."))
-            and file.is_file()
-            and file.name[0].isalnum()
-        )
-        if len(files) > 1:
-            listed = " and ".join(file.name for file in files)
-            raise InputError(f"{folder} has more than one {part} file: {listed}")
-        if files:
-            if part == "valid":
-                source.refuse("the folder has all three parts", "ratios")
-            file = open_file(files[0], source.sheet)
-            tables.append(
-                read_events(file, source, task, survey, tables[0].layout if tables else None)
-            )
-        elif part != "valid":
-            raise InputError(
-                f"{folder} has no {part}.* file: a split folder holds train.* and test.*; "
-                "to split one file, give that file's path"
-            )
+    for paths in split.values():
+        like = tables[0].layout if tables else None
+        tables.append(read_events(_opened(paths, folder, source), source, task, survey, like))
     return tables
+
+
+def _opened(paths: list[Path], folder: Path, source: Source) -> Iterator[File]:
+    """One at a time, so that only one is in memory as bytes."""
+    require_room(sum(path.stat().st_size for path in paths) * BYTES_PER_BYTE, folder.name)
+    for path in paths:
+        file = open_file(path, source.sheet)
+        file.name, file.partition = (
+            str(path.relative_to(folder).with_name(file.name)),
+            partition(path, folder),
+        )
+        yield file
+
+
+def _spell_alike(tables: list[Events]) -> None:
+    spellings: dict[str, str] = {}
+    for table in tables:
+        table.left, table.right = respell(table.left, spellings), respell(table.right, spellings)
+        if table.unwanted:
+            left, right = table.unwanted
+            table.unwanted = respell(left, spellings), respell(right, spellings)

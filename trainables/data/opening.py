@@ -1,31 +1,42 @@
 """A file's bytes, out of any archive, and its text."""
 
 import bz2
+import codecs
 import gzip
+import io
+import json
 import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
-
-from bs4 import UnicodeDammit
 
 from trainables.errors import InputError, unknown
 from trainables.memory import require_memory
 
-# Memory to read, number and split a file, for each byte of its text.
-BYTES_PER_BYTE = 8
+# Memory to read, number and split a file: for each byte of its text, or each of its cells.
+BYTES_PER_BYTE, BYTES_PER_CELL = 8, 64
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_MAIN_TABLE = re.compile(r"ratings?|interactions?|edges?|\.inter$", re.IGNORECASE)
+_MAIN_TABLE = re.compile(r"rating|interaction|edge|\.inter$|^(network|adj|a)$", re.IGNORECASE)
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "backslashreplace"), error.end
+
+
+codecs.register_error("windows-1252", _as_windows_1252)
 
 
 @dataclass
 class File:
     name: str
     content: bytes
+    # Columns that have one value for the whole file, which its folders' names give.
+    partition: dict[str, str] = field(default_factory=dict)
 
     @property
     def suffix(self) -> str:
@@ -39,17 +50,20 @@ def open_file(path: Path, member: str | None = None) -> File:
             with zipfile.ZipFile(path) as archive:
                 names = [n for n in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MAC)", n)]
                 name = choose_table(path.name, names, member)
-                _require_room(archive.getinfo(name).file_size, name)
+                require_room(archive.getinfo(name).file_size * BYTES_PER_BYTE, name)
                 return File(PurePosixPath(name).name, archive.read(name))
-        if suffix in _COMPRESSED:
-            with _COMPRESSED[suffix](path) as stream:
-                chunks: list[bytes] = []
-                while chunk := stream.read(1 << 24):
-                    chunks.append(chunk)
-                    _require_room(sum(map(len, chunks)), f"even the start of {path.name}")
-            return File(path.stem, b"".join(chunks))
-        _require_room(path.stat().st_size, path.name)
-        return File(path.name, path.read_bytes())
+        size = path.stat().st_size
+        require_room(size * BYTES_PER_BYTE, path.name)
+        if suffix not in _COMPRESSED:
+            return File(path.name, path.read_bytes())
+        with path.open("rb") as packed, _COMPRESSED[suffix](packed) as stream:
+            chunks: list[bytes] = []
+            while chunk := stream.read(1 << 24):
+                chunks.append(chunk)
+                # The rest is taken to unpack half as well as the start, to refuse early.
+                growth = (1 + size / packed.tell()) / 2 if size else 1
+                require_room(sum(map(len, chunks)) * growth * BYTES_PER_BYTE, path.name)
+        return File(path.stem, b"".join(chunks))
     except (
         OSError,
         EOFError,
@@ -62,12 +76,12 @@ def open_file(path: Path, member: str | None = None) -> File:
 
 
 def choose_table(name: str, tables: Sequence[str], wanted: str | None) -> str:
-    """Of an archive's files or a workbook's sheets: the one asked for, or the only likely one."""
+    """Of several files, sheets or matrices: the one asked for, or the only likely one."""
     if wanted:
-        found = [table for table in tables if wanted in (table, PurePosixPath(table).name)]
+        found = [t for t in tables if wanted in (t, PurePosixPath(t).name, PurePosixPath(t).stem)]
         if not found:
             raise unknown(f"table in {name}", wanted, tables)
-        return found[0]
+        return wanted if wanted in found else found[0]
     likely = [table for table in tables if _MAIN_TABLE.search(PurePosixPath(table).name)] or tables
     if len(likely) != 1:
         listed = f": {', '.join(tables[:10])}; name one with --sheet" if tables else ""
@@ -75,20 +89,37 @@ def choose_table(name: str, tables: Sequence[str], wanted: str | None) -> str:
     return likely[0]
 
 
-def as_utf8(file: File, encoding: str | None) -> tuple[bytes, str]:
-    """The file's text in UTF-8, and the encoding that it had."""
-    if encoding:
-        try:
-            return file.content.decode(encoding).removeprefix("\ufeff").encode(), encoding
-        except (UnicodeError, LookupError) as error:
-            raise InputError(
-                f"{file.name} is not {encoding}, as --encoding says: {error}"
-            ) from None
-    found = UnicodeDammit(file.content, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    if found.unicode_markup is None or "\0" in found.unicode_markup:
-        raise InputError(f"{file.name} is not text; if it is, name its encoding with --encoding")
-    return found.unicode_markup.encode(), found.original_encoding or "utf-8"
+def as_utf8(file: File, encoding: str | None) -> bytes:
+    """Without `encoding`, a byte that is not UTF-8 is Windows-1252, and the rest is unharmed."""
+    codec = encoding or json.detect_encoding(file.content)  # by the byte-order mark
+    lenient = not encoding and codec.startswith("utf-8")
+    if lenient and 0 in file.content:
+        raise InputError(f"{file.name} is not text (it has a NUL); if it is, name its --encoding")
+    try:
+        text = file.content.decode(codec, "windows-1252" if lenient else "strict")
+        return text.removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{file.name} is not {codec}; name its --encoding ({error})") from None
 
 
-def _require_room(size: int, name: str) -> None:
-    require_memory(size * BYTES_PER_BYTE, f"reading {name}", "use part of the file")
+@contextmanager
+def reading_as(form: str, name: str) -> Iterator[None]:
+    """Around a library's reader, which may raise nearly anything for a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error)[:200] or "it ends too soon"
+        raise InputError(f"{name} cannot be read as {form}: {cause}") from None
+
+
+def unzipped_size(file: File) -> int:
+    """For formats that may be zip archives inside."""
+    if not file.content.startswith(b"PK"):
+        return len(file.content)
+    return sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(file.content)).infolist())
+
+
+def require_room(size: float, name: str) -> None:
+    require_memory(size, f"reading {name}", "use part of the data")

@@ -1,17 +1,18 @@
 """Which rows of a table hold data, and which one is its header."""
 
+import math
 import re
 from dataclasses import dataclass
 
 import pandas as pd
 
-from trainables.data.cells import COMMENT, Cells, is_comment
+from trainables.data.cells import COMMENT, Cells, NoRowsError, is_comment, plain
 from trainables.data.values import as_numbers
-from trainables.errors import InputError
 
 # Rows that a guess about a column looks at.
 HEAD = 1000
 _CORNERS = ("id", "index", "node", "nodeid")
+_TOTAL = re.compile(r"(grand|sub)?totals?|sum|mean|average")
 
 
 @dataclass
@@ -28,10 +29,17 @@ class Table:
     def label(self, column: int) -> str:
         return repr(self.names[column]) if self.names.get(column) else f"column {column + 1}"
 
+    def flag(self, chosen: dict[str, int]) -> str:
+        """The flag that gives these roles, and leaves other columns to be found by name."""
+        usable = {
+            c: name for c, name in self.names.items() if re.fullmatch(r"(?a)[^\W\d]\w*", name)
+        }
+        return "--columns " + ",".join(f"{r}={usable.get(c, c + 1)}" for r, c in chosen.items())
 
-def plain(name: str) -> str:
-    """A column's name without case, punctuation or RecBole's `:type`."""
-    return re.sub(r"[\W_]", "", re.sub(r":(token|float)\w*$", "", name.strip().lower()))
+    def exact_flag(self, chosen: dict[str, int]) -> str:
+        """The flag that gives these roles and no others."""
+        roles = {column: role for role, column in chosen.items()}
+        return "--columns " + ",".join(roles.get(column, "-") for column in range(max(roles) + 1))
 
 
 def find_table(cells: Cells, known: set[str], header: bool | None) -> Table:
@@ -39,15 +47,16 @@ def find_table(cells: Cells, known: set[str], header: bool | None) -> Table:
     rows = cells.rows
     for column in rows:
         rows[column] = rows[column].str.strip()
-    rows = rows.loc[:, [bool((rows[column] != "").any()) for column in rows]]
-    if rows.shape[1] < 2:
-        raise InputError(f"{cells.name} has no rows of two or more columns")
-    if cells.lists or cells.header:
-        names = dict(enumerate(cells.header or []))
-        return Table(cells, _without(rows, _blank(rows)), {c: names[c] for c in rows if names}, 0)
-
+    names = dict(enumerate(cells.header or []))
+    rows = rows[[c for c in rows if plain(names.get(c, "")) in known or (rows[c] != "").any()]]
+    if rows.shape[1] < 2 or rows.empty:
+        nested = f", other than lists or records ({', '.join(cells.nested)})" * bool(cells.nested)
+        raise NoRowsError(f"{cells.name} has no rows of two or more columns{nested}")
     rows = _without(rows, _blank(rows))
-    comments = is_comment(rows.iloc[:, 0])
+    if cells.layout != "table" or names:
+        return Table(cells, rows, {column: names[column] for column in rows if names}, 0)
+
+    comments = pd.Series(is_comment(rows.iloc[:, 0]), rows.index)
     # Among numbers, `#7` is a row that was commented out; among words it may be a tag.
     hashed = rows.iloc[:, 0].str.startswith("#")
     if hashed.any() and rows.iloc[:, 0][~hashed].head(HEAD).str.isdecimal().mean() > 0.9:
@@ -69,7 +78,12 @@ def find_table(cells: Cells, known: set[str], header: bool | None) -> Table:
         if _second_header(rows):
             titles, rows = titles + 1, rows.iloc[1:]
     if rows.empty:
-        raise InputError(f"{cells.name} has no rows")
+        raise NoRowsError(f"{cells.name} has no rows")
+    if _ends_in_totals(rows):
+        last, rows = rows.iloc[-1], rows.iloc[:-1]
+        cells.notes.append(
+            f"line {last.name} of {cells.name}, {last.iloc[0]!r}, is skipped as totals"
+        )
     above = [line for line in cells.above if line and not re.match("[#%]|//", line[0])]
     return Table(cells, rows, names, titles + max(0, len(above) - (bool(names) and not start)))
 
@@ -126,7 +140,22 @@ def _second_header(rows: pd.DataFrame) -> bool:
     """Whether the first row is all words, such as units, above rows that are all numbers."""
     if len(rows) < 10 or rows.iloc[0].str.contains(r"\d").any():
         return False
-    return bool(as_numbers(rows.iloc[1:100].stack()).notna().all())
+    dashes = rows.iloc[0].isin(["", "-"]).all()
+    return bool(dashes or as_numbers(rows.iloc[1:100].stack()).notna().all())
+
+
+def _ends_in_totals(rows: pd.DataFrame) -> bool:
+    """Whether the last row is a word that no other row has, and then the sums of the columns."""
+    word, above = rows.iloc[-1, 0], rows.iloc[:-1]
+    if len(rows) < 6 or re.search(r"\d", word) or (above.iloc[:, 0] == word).any():
+        return False
+    if _TOTAL.fullmatch(plain(word)) and above.iloc[:HEAD, 0].str.contains(r"\d").all():
+        return True
+    for column, total in as_numbers(rows.iloc[-1, 1:]).dropna().head(5).items():
+        numbers = as_numbers(above[column])
+        if numbers.abs().max() < abs(total) / 2 and math.isclose(numbers.sum(), total):
+            return True
+    return False
 
 
 def _blank(rows: pd.DataFrame) -> pd.Series:

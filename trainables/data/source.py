@@ -13,7 +13,7 @@ from trainables.errors import InputError, unknown
 SAMPLE = "sample"
 NAMES = [*PUBLIC, SAMPLE]
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
-_ENDINGS = r"(\.(csv|tsv|txt|dat|inter))?\.\w+$"
+_ENDINGS = r"(\.(csv|tsv|txt|dat|inter|jsonl?))?\.\w+$"
 
 
 class Source(BaseModel):
@@ -24,13 +24,15 @@ class Source(BaseModel):
     # One of NAMES, or a path.
     location: str
     features: str | None = None
+    id_column: str | None = None
     columns: str | None = None
     header: bool | None = None
-    layout: Literal["table", "lists"] | None = None
+    layout: Literal["table", "lists", "baskets", "matrix"] | None = None
     separator: str | None = Field(default=None, min_length=1)
     encoding: str | None = None
     sheet: str | None = None
     date_order: Literal["dmy", "mdy"] | None = None
+    events: str | None = None
     min_rating: float | None = None
     k_core: int = Field(default=0, ge=0)
     # These three are None until the data has settled them.
@@ -45,6 +47,16 @@ class Source(BaseModel):
     @classmethod
     def _spelt_out(cls, text: str | None) -> str | None:
         return text and _SEPARATOR_NAMES.get(text, text)
+
+    @field_validator("events", "id_column", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        """From Python, these may be lists or numbers."""
+        if isinstance(value, list | tuple | set):
+            value = ",".join(sorted(map(str, value)))
+        if value is not None and not str(value).strip(", "):
+            raise ValueError("it names nothing")
+        return value if value is None else str(value)
 
     @field_validator("encoding")
     @classmethod
@@ -80,6 +92,11 @@ class Source(BaseModel):
     @property
     def synthetic(self) -> bool:
         return self.location == SAMPLE
+
+    @property
+    def columns_in_order(self) -> bool:
+        """`--columns` lists the columns, and so says that the others have no role."""
+        return bool(self.columns) and "=" not in str(self.columns)
 
     def refuse(self, reason: str, *fields: str) -> None:
         """A flag that would have no effect is an error, not a silence."""

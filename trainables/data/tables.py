@@ -1,25 +1,30 @@
-"""From a file to the pairs of ids that count, with an account of the rows that do not."""
+"""From files to the pairs of ids that count, with an account of the rows that do not."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trainables.data.cells import read_cells
-from trainables.data.columns import EDGES, INTERACTIONS, assign, column_names
+from trainables.data.ambiguity import mirror_images
+from trainables.data.cells import LINES_PER_FILE, NoRowsError, plain
+from trainables.data.columns import EDGES, INTERACTIONS, Roles, assign, column_names
+from trainables.data.feedback import find_feedback, is_binary, liked, wanted_events
+from trainables.data.formats import read_cells
+from trainables.data.matrices import unfold
 from trainables.data.opening import File
 from trainables.data.parts import Survey, Task
-from trainables.data.rows import Table, find_table, plain
+from trainables.data.rows import Table, find_table
 from trainables.data.sides import names_two_kinds
 from trainables.data.source import Source
-from trainables.data.values import BLANKS, as_numbers, read_numbers, read_times
+from trainables.data.values import BLANKS, read_times
 from trainables.errors import InputError
 
 
 @dataclass(frozen=True)
 class Layout:
-    lists: bool
+    kind: str
     columns: list[int]
     chosen: dict[str, int]
 
@@ -32,66 +37,162 @@ class Events:
     right: pd.Series
     times: NDArray[np.float64] | None = None
     layout: Layout | None = None
-    # Both ids of the rows that do not count.
+    # Both ids of the rows that a rating or a label has left out.
     unwanted: tuple[pd.Series, pd.Series] | None = None
     # The file says that its two columns are the two sides of a graph.
     two_sided: bool = False
 
 
 def read_events(
-    file: File, source: Source, task: Task, survey: Survey, like: Layout | None = None
+    files: File | Iterable[File],
+    source: Source,
+    task: Task,
+    survey: Survey,
+    like: Layout | None = None,
+    *,
+    every_row: bool = False,
 ) -> Events:
-    """`like` is the train file's layout: a held-out file is often too small to show its own."""
+    """One file, or the parts of one table. With `every_row`, ratings, labels and times are unread.
+
+    `like` is the train file's layout: a held-out file is often too small to show its own.
+    """
     roles = EDGES if task == "link" else INTERACTIONS
-    first, second, *_ = roles
-    lists = source.layout == "lists" if source.layout else like.lists if like else None
-    cells = read_cells(file, source, lists=lists)
-    table = find_table(cells, column_names(roles, source), source.header)
-    columns = list(table.rows)
-    if cells.lists:
-        chosen = {first: 0, second: 1}
-    elif (
+    pair = first, second = tuple(roles)[:2]
+    table = _one_table([files] if isinstance(files, File) else files, source, like)
+    cells, columns = table.cells, list(table.rows)
+    chosen = _choose(table, roles, source, like, lenient=every_row)
+    if every_row:
+        chosen = {role: chosen[role] for role in pair}
+    elif cells.layout == "table":
+        find_feedback(table, chosen, source)
+    survey.files.append(_describe(table, chosen))
+    survey.notes += cells.notes
+    survey.rows += len(table.rows)
+
+    for role in pair:
+        table = _with_ids(table, chosen[role], role, survey)
+    if task == "recommend" and not (source.columns or every_row):
+        table = _user_first(table, chosen[first], chosen[second], survey)
+    table = _only(table, wanted_events(table, chosen, source, survey, held_out=bool(like)))
+    keep = liked(table, chosen, source.min_rating, survey)
+    left, right = (table.rows[chosen[role]].rename(cells.files) for role in pair)
+    names = (plain(table.names.get(chosen[role], "")) for role in pair)
+    events = Events(left, right, layout=Layout(cells.layout, columns, chosen))
+    events.two_sided = cells.two_sided or names_two_kinds(*names)
+    if not keep.all():
+        events.left, events.right = left[keep], right[keep]
+        events.unwanted = left[~keep], right[~keep]
+    if "time" in chosen and source.split not in ("random", "user"):
+        text = table.rows[chosen["time"]]
+        events.times = _times(text if keep.all() else text[keep], table, source, survey)
+    elif source.split in ("time", "latest"):
+        raise InputError(f"{cells.name} has no time column to split by; name one with --columns")
+    return events
+
+
+def _one_table(files: Iterable[File], source: Source, like: Layout | None) -> Table:
+    tables, empty = [], None
+    layout, known = source.layout or (like and like.kind), column_names(source)
+    for file in files:
+        try:
+            cells = read_cells(file, source.model_copy(update={"layout": layout}), known)
+            if layout == "matrix" and cells.layout == "table":
+                cells = unfold(cells, source.header, known)
+            table = find_table(cells, known, source.header)
+        except NoRowsError as error:
+            empty = error
+            continue
+        layout = cells.layout
+        for name, value in file.partition.items() if layout == "table" else ():
+            table.rows[column := table.rows.columns[-1] + 1] = value
+            table.names |= {column: name} if table.names else {}
+        tables.append(table)
+    if empty and not tables:
+        raise empty
+    return _joined(tables) if len(tables) > 1 else tables[0]
+
+
+def _joined(tables: list[Table]) -> Table:
+    first = tables[0]
+    places, frames = {name: column for column, name in first.names.items()}, []
+    for number, table in enumerate(tables):
+        rows = table.rows.rename(columns={c: places.get(n, -1) for c, n in table.names.items()})
+        if sorted(rows) != list(first.rows):
+            raise InputError(f"{table.cells.name} does not have the columns of {first.cells.name}")
+        if table.cells.layout in ("baskets", "matrix"):
+            raise InputError(f"{table.cells.name}: baskets or a matrix must be in one file")
+        frames.append(rows.set_axis(rows.index + number * LINES_PER_FILE))
+    files = tuple(table.cells.name for table in tables)
+    notes = [note for table in tables for note in table.cells.notes][:5]
+    return replace(
+        first, cells=replace(first.cells, files=files, notes=notes), rows=pd.concat(frames)
+    )
+
+
+def _choose(
+    table: Table, roles: Roles, source: Source, like: Layout | None, *, lenient: bool
+) -> dict[str, int]:
+    columns, pair = list(table.rows), list(roles)[:2]
+    if table.cells.layout != "table":
+        return dict(zip([*pair, "rating"], columns, strict=False))
+    if (
         like
         and not table.names
         and like.columns[: len(columns)] == columns
-        and ({like.chosen[first], like.chosen[second]} <= set(columns))
+        and {like.chosen[role] for role in pair} <= set(columns)
     ):
-        chosen = {role: column for role, column in like.chosen.items() if column in columns}
-    else:
-        if lists is None and not source.columns:
-            _refuse_even_lists(table)
-        chosen = assign(table, roles, source)
-    meaning = ", ".join(f"{role} = {table.label(column)}" for role, column in chosen.items())
-    skipped = f"; {table.titles} lines above the table skipped" if table.titles else ""
-    survey.files.append(
-        f"{cells.name}: {cells.form}" + ("" if cells.lists else f"; {meaning}{skipped}")
-    )
-    survey.rows += len(table.rows)
+        return {role: column for role, column in like.chosen.items() if column in columns}
+    chosen = assign(table, roles, source, held_out=bool(like) or lenient)
+    # Held-out files often list non-edges too, and have one more column to tell them by.
+    one_more = like and not table.names and columns[:-1] == like.columns
+    if one_more and columns[-1] not in chosen.values() and is_binary(table.rows[columns[-1]]):
+        chosen.setdefault("label", columns[-1])
+    return chosen
 
-    for role in (first, second):
-        ids = table.rows[chosen[role]]
-        if len(blank := ids.index[ids == ""]):
-            raise cells.error(
-                blank[0], f"the {role} is missing; mend that line, or check --columns"
-            )
-        if len(broken := ids.index[ids.str.contains("\n", regex=False)]):
-            raise cells.error(
-                broken[0], f"the {role} runs over several lines; is a quote left open?"
-            )
-    keep = _interactions(table, chosen, source.min_rating, survey)
-    rows = table.rows[[chosen[role] for role in (first, second, "time") if role in chosen]]
-    unwanted = None
-    if not keep.all():
-        rows, unwanted = rows[keep], (rows[chosen[first]][~keep], rows[chosen[second]][~keep])
-    left, right = (rows[chosen[role]].rename(cells.name) for role in (first, second))
-    names = (plain(table.names.get(chosen[role], "")) for role in (first, second))
-    two_sided = cells.two_sided or names_two_kinds(*names)
-    times = None
-    if "time" in chosen and source.split not in ("random", "user"):
-        times = _times(rows[chosen["time"]], table, source, survey)
-    elif source.split in ("time", "latest"):
-        raise InputError(f"{cells.name} has no time column to split by; name one with --columns")
-    return Events(left, right, times, Layout(cells.lists, columns, chosen), unwanted, two_sided)
+
+def _describe(table: Table, chosen: dict[str, int]) -> str:
+    said = [f"{table.cells.name}: {table.cells.form}"]
+    if table.cells.layout == "table":
+        said.append(", ".join(f"{role} = {table.label(column)}" for role, column in chosen.items()))
+        unused = [table.label(column) for column in table.rows if column not in chosen.values()]
+        unused += map(repr, table.cells.nested)
+        said += [f"unused: {', '.join(unused)}"] * bool(unused)
+    return "; ".join(said + [f"{table.titles} lines above the table skipped"] * bool(table.titles))
+
+
+def _with_ids(table: Table, column: int, role: str, survey: Survey) -> Table:
+    """Without the rows that have no id in this column, such as a shop's guests."""
+    ids, cells = table.rows[column], table.cells
+    if len(broken := ids.index[ids.str.contains("\n", regex=False)]):
+        raise cells.error(broken[0], f"the {role} runs over several lines; is a quote left open?")
+    if (blank := ids == "").all():
+        raise InputError(f"{cells.name}: no row has a {role} in {table.label(column)}")
+    if len(null := ids[ids.isin(["NA", "N/A", "NULL", "null", "NaN", "nan", "None", "\\N"])]):
+        survey.notes.append(
+            f"{cells.name}: {null.iloc[0]!r} is read as an id; leave it blank for no {role}"
+        )
+    survey.drop(f"with no {role}", blank.sum())
+    return _only(table, ~blank.to_numpy())
+
+
+def _user_first(table: Table, user: int, item: int, survey: Survey) -> Table:
+    """A graph that is given to a recommender must show which end of an edge is the user."""
+    left, right, cells = table.rows[user], table.rows[item], table.cells
+    if cells.undirected and left.isin(right).any():
+        raise InputError(
+            f"{cells.name} is an undirected graph, and does not show which nodes are users; "
+            "use a link model (--task link), or save it as a table of users and items"
+        )
+    copies = None if cells.two_sided else mirror_images(left, right, cells.name)
+    if copies is None:
+        return table
+    survey.drop("reversed", copies.sum())
+    survey.notes.append("each pair is given in both directions; the lower numbers are the users")
+    return _only(table, ~copies.to_numpy())
+
+
+def _only(table: Table, keep: NDArray[np.bool_]) -> Table:
+    return table if keep.all() else replace(table, rows=table.rows[keep])
 
 
 def _times(
@@ -112,38 +213,3 @@ def _times(
     if blank.any():
         survey.notes.append(f"{blank.sum():,} rows have no time, and count as the oldest")
     return times
-
-
-def _refuse_even_lists(table: Table) -> None:
-    rows = table.rows
-    bare = table.cells.separator in (" ", "\t") and not table.names
-    if bare and min(rows.shape) > 4 and rows.iloc[:, 0].is_unique:
-        raise InputError(
-            f"{table.cells.name} may be a table, or a user and their items on each line; "
-            "say which with --layout table or --layout lists"
-        )
-
-
-def _interactions(
-    table: Table, chosen: dict[str, int], min_rating: float | None, survey: Survey
-) -> NDArray[np.bool_]:
-    """Which rows count: those not labelled 0, and rated high enough."""
-    graded = [chosen[role] for role in ("rating", "label") if role in chosen]
-    if min_rating is not None and not graded:
-        problem = f"{table.cells.name} has no rating column for --min-rating to act on"
-        raise InputError(f"{problem}; name one with --columns")
-    keep = np.ones(len(table.rows), bool)
-    for column in graded:
-        text = table.rows[column]
-        least = min_rating if column == graded[0] else None
-        if least is None:
-            seen = pd.Series(text.unique())
-            if not as_numbers(seen[~seen.str.lower().isin(BLANKS)]).isin([-1, 0, 1]).all():
-                continue
-        values = read_numbers(text, table.cells, "rating", "mend that line, or check --columns")
-        passes = values > 0 if least is None else values >= least
-        reason = "labelled 0" if least is None else f"rated below {least:g}"
-        survey.drop("with no rating", (keep & np.isnan(values)).sum())
-        survey.drop(reason, (keep & ~passes & ~np.isnan(values)).sum())
-        keep &= passes
-    return keep

@@ -13,14 +13,29 @@ from numpy.typing import NDArray
 from trainables.data.cells import Cells
 
 BLANKS = ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "-"]
+DATE = r"\d+[-/. ]\w+[-/., ]+\d+"
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "y": "1", "n": "0"}
+# Numbers whose marks can only be grouping thousands, and those marks.
+_THOUSANDS = {
+    r"-?\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?": "[ ']",
+    r"-?\d{1,3}(?:,\d{3})+(?:,\d{3}|\.\d+)": ",",
+    r"-?\d{1,3}(?:\.\d{3})+(?:\.\d{3}|,\d+)": r"\.",
+}
 _DAY_AND_MONTH = r"^(?P<a>\d{1,2})(?P<mark>[-/.]) ?(?P<b>\d{1,2})[-/.] ?\d{2,4}\b"
 
 
 def as_numbers(text: pd.Series) -> pd.Series:
-    """NaN where a cell is no finite number. A comma is a decimal comma."""
-    text = text.str.lower().replace(_WORDS).str.replace(",", ".").str.replace("\u2212", "-")
-    numbers = pd.to_numeric(text, errors="coerce").astype(float)
+    """NaN where a cell is no finite number. A lone comma is a decimal comma."""
+    try:
+        numbers = pd.Series(np.asarray(pa.array(text).cast(pa.float64())), text.index)
+    except pa.ArrowInvalid:
+        text = text if text.str.isascii().all() else text.str.normalize("NFKC")
+        text = text.str.lower().replace(_WORDS).str.replace("\u2212", "-")
+        text = text.str.replace(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$", r"-\1\2", regex=True)
+        for pattern, mark in _THOUSANDS.items():
+            if (grouped := text.str.fullmatch(pattern)).any():
+                text = text.mask(grouped, text.str.replace(mark, "", regex=True))
+        numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
     return numbers.where(np.isfinite(numbers))
 
 
@@ -38,13 +53,18 @@ def read_numbers(text: pd.Series, cells: Cells, what: str, advice: str) -> NDArr
     def parse(text: pd.Series) -> pd.Series:
         numbers = as_numbers(text)
         if len(bad := text[numbers.isna() & ~text.str.lower().isin(BLANKS)]):
-            raise cells.error(
-                bad.index[0], f"{what} {bad.iloc[0][:60]!r} is not a number; {advice}"
-            )
-        commas = text[text.str.contains(",")]
-        if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
-            problem = f"the comma in {commas.iloc[0]!r} may mark thousands or decimals"
-            raise cells.error(commas.index[0], f"{problem}; save the numbers without it")
+            problem = f"{what} {bad.iloc[0][:60]!r} is not a number; {advice}"
+            if "\n" in bad.iloc[0]:
+                problem = "a quote is left open, and swallows the lines below"
+            raise cells.error(bad.index[0], problem)
+        for mark in ",.":
+            marked = text[text.str.contains(mark, regex=False)]
+            # A point is a decimal one, unless the file shows that it is not.
+            doubted = mark == "," or text.str.contains(r",|\..*\.").any()
+            grouped = marked.str.match(rf"-?[1-9]\d{{0,2}}[{mark}]\d{{3}}\b").all()
+            if doubted and grouped and len(either := marked[marked.str.count("[.,]") == 1]):
+                problem = f"the {mark!r} in {either.iloc[0]!r} may mark thousands or decimals"
+                raise cells.error(either.index[0], f"{problem}; save the numbers without it")
         return numbers
 
     return _each_distinct(text, parse)

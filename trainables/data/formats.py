@@ -1,0 +1,139 @@
+"""Which format a file has, and the formats that hold tables: Parquet, JSON and workbooks."""
+
+import io
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet
+
+from trainables.data.cells import Cells, as_rows
+from trainables.data.delimited import UNIT, read_delimited, read_table
+from trainables.data.graph_files import graph_format, read_graph
+from trainables.data.matrices import ARRAYS, array_cells
+from trainables.data.opening import (
+    BYTES_PER_CELL,
+    File,
+    as_utf8,
+    choose_table,
+    reading_as,
+    require_room,
+    unzipped_size,
+)
+from trainables.data.source import Source
+from trainables.errors import InputError
+
+# A key of a Parquet file's metadata: its first two columns are the two sides of a graph.
+TWO_SIDED = b"two_sided"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_JSON = re.compile(rb'\s*(\{\s*["\']|\[\s*[\[{])')
+_MARKUP = re.compile(rb"\s*<([?!]|\w+( \w+=|>\s*<))")
+# Memory for each byte of JSON that becomes Python objects.
+_BYTES_PER_JSON_BYTE = 16
+
+
+def read_cells(file: File, source: Source, known: set[str]) -> Cells:
+    """`known` are the column names by which a header is told. Empties `file`, to save memory."""
+    if file.suffix in (".parquet", ".pq") or file.content.startswith(b"PAR1"):
+        return _parquet(file, source)
+    if file.suffix in _WORKBOOKS:
+        return _workbook(file, source)
+    if file.suffix in ARRAYS:
+        return array_cells(file, source.sheet)
+    if file.suffix in (".pkl", ".pickle", ".pt", ".pth", ".gpickle"):
+        raise InputError(
+            f"{file.name} is a pickle, which could run code; save it as Parquet or .npz, "
+            "or load it yourself and pass it to search.api.search"
+        )
+    text, file.content = as_utf8(file, source.encoding), b""
+    if _JSON.match(text):
+        return _json(file.name, text, source.sheet)
+    if form := graph_format(text):
+        return read_graph(file.name, text, form)
+    if _MARKUP.match(text):
+        raise InputError(f"{file.name} looks like markup; save it as CSV, Parquet or GraphML")
+    return read_delimited(file.name, text, source, known)
+
+
+def _from_arrow(name: str, table: pa.Table, form: str) -> Cells:
+    columns = list(zip(table.column_names, table.columns, strict=True))
+    nested = {key: column for key, column in columns if pa.types.is_nested(column.type)}
+    flat = [(key, column) for key, column in columns if key not in nested]
+    rows = as_rows([column for _, column in flat])
+    return Cells((name,), rows, form, header=[key for key, _ in flat], nested=nested)
+
+
+def _parquet(file: File, source: Source) -> Cells:
+    with reading_as("Parquet", file.name):
+        parquet = pyarrow.parquet.ParquetFile(pa.BufferReader(file.content))
+        sizes, schema = parquet.metadata, parquet.schema_arrow
+        require_room(sizes.num_rows * sizes.num_columns * BYTES_PER_CELL, file.name)
+        table = parquet.read()
+        if source.layout == "matrix" and schema.pandas_metadata:
+            frame = table.to_pandas()  # a pivot table's ids are in its index
+            if frame.index.name or not isinstance(frame.index, pd.RangeIndex):
+                table = pa.Table.from_pandas(frame.reset_index(), preserve_index=False)
+        unnamed = [key for key in table.column_names if key.startswith("__index_level_")]
+        cells = _from_arrow(file.name, table.drop_columns(unnamed), "Parquet")
+    return replace(cells, two_sided=TWO_SIDED in (schema.metadata or {}))
+
+
+def _json(name: str, text: bytes, wanted: str | None) -> Cells:
+    with reading_as("JSON", name):
+        if not re.match(rb"\s*\{.*\}\s*\n\s*\{", text):
+            return _from_arrow(name, _json_document(name, text, wanted), "JSON")
+        try:
+            options = pyarrow.json.ReadOptions(block_size=1 << 24)
+            table = pyarrow.json.read_json(pa.BufferReader(text), options)
+        except pa.ArrowInvalid:  # it wants one type in a column, and ids are often mixed
+            lines = re.sub(rb"\}(?=\s*\n\s*\{)", b"},", text)
+            table = _json_document(name, b"[" + lines + b"]", None)
+        return _from_arrow(name, table, "JSON Lines")
+
+
+def _json_document(name: str, text: bytes, wanted: str | None) -> pa.Table:
+    """A list of records or rows, alone or under a key; or a list of values under each id."""
+    require_room(len(text) * _BYTES_PER_JSON_BYTE, name)
+    found: Any = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+    if isinstance(found, dict):
+        lists = {key: value for key, value in found.items() if isinstance(value, list)}
+        if tables := [key for key, value in lists.items() if value and type(value[0]) is dict]:
+            found = found[
+                choose_table(name, tables, wanted or ("links" if "links" in tables else None))
+            ]
+        elif len(lists) == len(found):
+            return pa.table({"id": list(lists), "list": list(lists.values())})
+        else:
+            raise ValueError("it must hold records, one for each row")
+    frame = pd.DataFrame(found, dtype=object)
+    nested = frame.apply(
+        lambda column: column.dropna().head(100).map(type).isin([list, dict]).any()
+    )
+    columns = {
+        str(key): pa.nulls(len(frame), pa.struct([])) if nested[key] else column.astype(str)
+        for key, column in frame.items()
+    }
+    return pa.table(columns)
+
+
+def _workbook(file: File, source: Source) -> Cells:
+    with reading_as("a workbook", file.name):
+        require_room(2 * unzipped_size(file), file.name)
+        sheets = pd.read_excel(
+            io.BytesIO(file.content),
+            None,
+            header=None,
+            dtype=str,
+            na_filter=False,
+            engine="calamine",
+        )
+    tables = [name for name, sheet in sheets.items() if sheet.shape[1] > 1]
+    sheet = sheets[choose_table(file.name, tables, source.sheet)]
+    text = sheet.to_csv(sep=UNIT, header=False, index=False, lineterminator="\n").encode()
+    if source.layout in ("lists", "baskets"):
+        return read_delimited(file.name, text, source.model_copy(update={"separator": UNIT}), set())
+    return read_table(file.name, text, UNIT, "a sheet")
