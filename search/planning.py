@@ -16,9 +16,8 @@ from search.reading import read_data
 from search.space import Space
 from search.standings import FINALISTS
 from search.study import read_journal
-from search.tabling import as_files
+from search.tabling import as_files, usual_task
 from trainables.data.parts import Dataset, Task
-from trainables.data.public import PUBLIC
 from trainables.data.source import Source
 from trainables.errors import InputError, unknown
 from trainables.metrics import Metric
@@ -35,10 +34,10 @@ def make_plan(asked: str | Sequence[str], data: Any, options: Options) -> tuple[
     """Returns the output folder too. Nothing is written there yet."""
     words = [word.strip() for word in (asked.split(",") if isinstance(asked, str) else asked)]
     auto = [word.lower() for word in words] == [AUTO]
-    files = {} if data is None or isinstance(data, str | Path) else as_files(data)
     codes = _searchable(_task_of(data, options)) if auto else _read_models(words)
     kinds = {name: find_model(name, code) for name, code in codes.items()}
     task = _common_task(kinds, options)
+    files = {} if data is None or isinstance(data, str | Path) else as_files(data, task)
     metric = Metric.parse(task, options.get("metric"))
 
     space = options.get("space", {})
@@ -82,12 +81,7 @@ def make_plan(asked: str | Sequence[str], data: Any, options: Options) -> tuple[
 
 
 def _task_of(data: Any, options: Options) -> Task:
-    if "task" in options:
-        return options["task"]
-    if isinstance(data, str) and data in PUBLIC:
-        return PUBLIC[data].task
-    graph = hasattr(data, "edge_index") or options.get("reading", {}).get("features")
-    return "link" if graph else "recommend"
+    return options.get("task") or usual_task(data, options.get("reading", {}).get("features"))
 
 
 def _searchable(task: Task) -> dict[str, str | None]:
