@@ -145,7 +145,7 @@ def with_line(line):
         ("user,item\n", "data.csv has no rows"),
         ("one\ncolumn\nonly\n", "--separator"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not text.*--encoding"),
-        ('{"user": 1, "item": 2}\n' * 9 + '{"user": 1,\n', "JSON.*line 10"),
+        ('{"user": 1, "item": 2}\n' * 9 + '{"user": 1, 2}\n', "JSON.*line 10"),
         ("<html>\n<body>a, b</body>\n</html>", "markup"),
         (text([("", *row[1:]) for row in ROWS]), "no row has a user in 'user'"),
         (with_line("u1,001,good,1600000000"), "line 22: rating 'good' is not a number"),

@@ -10,9 +10,9 @@ from trainables.data.opening import reading_as, require_room
 
 # How each format begins, and the memory that it takes for each byte.
 _FORMATS = {
-    "GraphML": (rb"\s*<.{0,2000}?graphml\b", 40),
-    "GML": (rb'(\s*(#|\w+\s+["\d])[^\n]*\n){0,20}\s*graph\s*\[', 40),
-    "Pajek": (rb"(\s*%[^\n]*\n)*\s*\*(network|vertices)\b", 120),
+    "GraphML": (rb"\s*<.{0,2000}?graphml\b", 32),
+    "GML": (rb'(\s*(#|\w+\s+["\d])[^\n]*\n){0,20}\s*graph\s*\[', 32),
+    "Pajek": (rb"(\s*%[^\n]*\n)*\s*\*(network|vertices)\b", 64),
     "a NetworkX edge list": (rb"(#[^\n]*\n)*[^\s,;]+ [^\s,;]+ \{'", 40),
 }
 
