@@ -47,7 +47,9 @@ def as_files(data: Any, task: Task) -> dict[str, bytes]:
             "the data must be a name, a path, a DataFrame, an Arrow table, a SciPy sparse matrix, "
             f"or a PyG Data or HeteroData with an edge_index, not a {type(data).__name__}"
         )
-    return {"graph.parquet": _parquet(_edges(data, ["source", "target"]))} | _features([data], task)
+    return {"graph.parquet": _parquet(_edges(data, ["source", "target"]))} | _features(
+        [data], task, 1
+    )
 
 
 def _typed_graph(data: Any, task: Task) -> dict[str, bytes]:
@@ -56,7 +58,7 @@ def _typed_graph(data: Any, task: Task) -> dict[str, bytes]:
     kinds = [kind for kind in kinds if not kind[1].startswith("rev_")] or kinds
     if not kinds:
         raise InputError("the HeteroData has no edge_index")
-    archive = io.BytesIO()
+    archive, nodes = io.BytesIO(), {*data.node_types, *(end for kind in kinds for end in kind[::2])}
     with zipfile.ZipFile(archive, "w") as tables:
         for first, relation, second in kinds:
             names = ["source", "target"] if first == second else [f"{first}_id", f"{second}_id"]
@@ -66,7 +68,7 @@ def _typed_graph(data: Any, task: Task) -> dict[str, bytes]:
             name = f"{first}-{relation}-{second}" if shared else relation
             # With no date, so that the same graph gives the same bytes.
             tables.writestr(zipfile.ZipInfo(f"{name}.parquet"), _parquet(edges))
-    return {"graph.zip": archive.getvalue()} | _features(data.node_stores, task)
+    return {"graph.zip": archive.getvalue()} | _features(data.node_stores, task, len(nodes))
 
 
 def _edges(store: Any, ends: list[str], *more: str) -> pa.Table:
@@ -82,10 +84,10 @@ def _edges(store: Any, ends: list[str], *more: str) -> pa.Table:
     return pa.table(columns)
 
 
-def _features(stores: list[Any], task: Task) -> dict[str, bytes]:
+def _features(stores: list[Any], task: Task, types: int) -> dict[str, bytes]:
     if all(getattr(store, "x", None) is None for store in stores):
         return {}
-    if task != "link" or len(stores) > 1:
+    if task != "link" or types > 1:
         say("The graph's x is unused: only link models take features, and for one type of node.")
         return {}
     rows = stores[0].x.detach().cpu().to_dense().float().numpy()

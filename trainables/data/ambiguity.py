@@ -56,10 +56,16 @@ def refuse_other_pairs(
     graph = pair[0] == "source"
     if header is None and not table.names:
         _refuse_odd_first_row(table, [chosen[role] for role in pair])
-    for role in [] if table.cells.two_sided else guessed:
+    rows = table.rows.iloc[:: 1 + len(table.rows) // _SAMPLE]
+
+    def likeness_to_ids(role: str) -> int:
+        ids = pd.Series(rows[chosen[role]].unique())
+        return 0 if _measures(ids) or len(ids) == len(rows) else len(ids)
+
+    for role in [] if table.cells.two_sided or not rivals else sorted(guessed, key=likeness_to_ids):
         own, other = chosen[role], chosen[pair[role == pair[0]]]
         for rival in rivals[:4]:
-            if reason := _why_not(table, own, other, rival, graph=graph):
+            if reason := _why_not(table, rows, own, other, rival, graph=graph):
                 better = dict(zip(pair, sorted([other, rival]), strict=True))
                 better = better if len(guessed) == 2 else {role: rival}
                 raise InputError(
@@ -69,9 +75,10 @@ def refuse_other_pairs(
                 )
 
 
-def _why_not(table: Table, own: int, other: int, rival: int, *, graph: bool) -> str | None:
-    """Why `rival` rather than `own` may be the id that goes with `other`."""
-    rows = table.rows.iloc[:: 1 + len(table.rows) // _SAMPLE]
+def _why_not(
+    table: Table, rows: pd.DataFrame, own: int, other: int, rival: int, *, graph: bool
+) -> str | None:
+    """Why `rival` rather than `own` may be the id that goes with `other`. `rows` are a sample."""
     ids, others, rivals = (pd.Series(rows[column].unique()) for column in (own, other, rival))
     if len(rivals) < 3 or _measures(rivals):
         return None

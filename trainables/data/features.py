@@ -1,5 +1,6 @@
 """Node features: a wide or a long table, a list for each node, or an array."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from trainables.data.values import as_numbers, read_numbers
 from trainables.errors import InputError
 
 _NODE, _FEATURE = {"node", "nodeid", "id"}, {"feature", "featureid"}
+_ARRAY_NAMES = re.compile("feat|attr", re.IGNORECASE)
 _LABELS = {"label", "class", "classlabel", "target", "y"}
 
 
@@ -195,7 +197,7 @@ def _wide(table: Table, columns: list[int]) -> tuple[pd.Index, csr_array, str]:
 
 
 def _array(file: File, linked: pd.Index) -> tuple[pd.Index, csr_array]:
-    matrix, ids = read_array(file, None)
+    matrix, ids, _ = read_array(file, None, _ARRAY_NAMES)
     matrix, count = csr_array(matrix.astype(np.float64)), matrix.shape[0]
     if ids is not None:
         given = as_ids(ids.ravel().astype(str), linked)

@@ -167,14 +167,16 @@ def liked(
     keep = np.ones(len(table.rows), bool)
     for role in graded:
         text, least = table.rows[chosen[role]], min_rating if role == graded[0] else None
-        if least is None and not is_binary(text):
+        signed = role == "label" and (_grades(text) < 0).any()
+        if least is None and not (signed or is_binary(text)):
             _refuse_dislikes(table, chosen, role, first=role == graded[0])
             continue
         signs = _signs(_kinds(text.head(100 * HEAD)))
         text = text.replace(_signs(_kinds(text))) if signs else text
         values = read_numbers(text, table.cells, role, "mend that line, or check --columns")
         passes = values > 0 if least is None else values >= least
-        against = " or ".join(sorted(repr(word) for word in signs if signs[word] == "0")) or "0"
+        against = " or ".join(sorted(repr(word) for word in signs if signs[word] == "0"))
+        against = against or ("0 or less" if (values < -1).any() else "0")
         reason = f"labelled {against}" if least is None else f"rated below {least:g}"
         survey.drop("with no rating", (keep & np.isnan(values)).sum())
         survey.drop(reason, (keep & ~passes & ~np.isnan(values)).sum())

@@ -102,9 +102,7 @@ def _json_document(name: str, text: bytes, wanted: str | None) -> pa.Table:
     if isinstance(found, dict):
         lists = {key: value for key, value in found.items() if isinstance(value, list)}
         if tables := [key for key, value in lists.items() if value and type(value[0]) is dict]:
-            found = found[
-                choose_table(name, tables, wanted or ("links" if "links" in tables else None))
-            ]
+            found = found[choose_table(name, tables, wanted)]
         elif len(lists) == len(found):
             return pa.table({"id": list(lists), "list": list(lists.values())})
         else:

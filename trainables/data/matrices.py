@@ -1,6 +1,7 @@
 """Matrices, with a row for each user or node: array files, and wide tables."""
 
 import io
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.sparse import coo_array, issparse, load_npz
 from trainables.data.cells import Cells, as_rows, plain
 from trainables.data.opening import (
     BYTES_PER_CELL,
+    MAIN_TABLE,
     File,
     choose_table,
     reading_as,
@@ -24,8 +26,8 @@ from trainables.errors import InputError
 ARRAYS = (".npy", ".npz", ".mat")
 
 
-def read_array(file: File, wanted: str | None) -> tuple[Any, Any]:
-    """A dense or sparse matrix of numbers, and the ids of its rows if the file has them."""
+def read_array(file: File, wanted: str | None, usual: re.Pattern[str]) -> tuple[Any, Any, str]:
+    """A dense or sparse matrix, the ids of its rows if the file has them, and words for it."""
     with reading_as("a matrix", file.name):
         require_room(unzipped_size(file) * 4, file.name)
         stream = io.BytesIO(file.content)
@@ -45,18 +47,19 @@ def read_array(file: File, wanted: str | None) -> tuple[Any, Any]:
             raise ValueError("it holds no two-dimensional array of numbers")
         # MATLAB saves even a single number as a matrix.
         names = [key for key in matrices if min(matrices[key].shape) > 1] or list(matrices)
-        matrix = matrices[choose_table(file.name, names, wanted)]
+        matrix = matrices[name := choose_table(file.name, names, wanted, usual)]
         if hasattr(matrix, "check_format"):
             matrix.check_format()
-    return matrix, ids
+    form = f"a matrix of {matrix.shape[0]:,} by {matrix.shape[1]:,}"
+    return matrix, ids, form + f", {name!r}" * (len(names) > 1)
 
 
 def array_cells(file: File, wanted: str | None) -> Cells:
-    matrix, ids = read_array(file, wanted)
+    matrix, ids, form = read_array(file, wanted, MAIN_TABLE)
     height, width = matrix.shape
     if not issparse(matrix) and min(height, width) < 5:  # rows of pairs, or an edge index
         require_room(matrix.size * BYTES_PER_CELL, file.name)
-        return Cells((file.name,), as_rows(matrix.T if width < 5 else matrix), "an array")
+        return Cells((file.name,), as_rows(matrix.T if width < 5 else matrix), form)
     count = matrix.nnz if issparse(matrix) else np.count_nonzero(matrix)
     require_room(3 * int(count) * BYTES_PER_CELL, file.name)
     entries = coo_array(matrix, dtype=float)
@@ -65,7 +68,7 @@ def array_cells(file: File, wanted: str | None) -> Cells:
     named = ids is not None and ids.size == height
     first = ids.ravel()[entries.row] if named else entries.row
     second = ids.ravel()[entries.col] if named and height == width else entries.col
-    form = f"a matrix of {height:,} by {width:,}" + ("" if named else ", counted from 0")
+    form += "" if named else "; rows and columns are counted from 0"
     rows = as_rows([first, second, entries.data])
     return Cells((file.name,), rows, form, layout="matrix", two_sided=height != width)
 

@@ -21,7 +21,7 @@ from trainables.memory import require_memory
 # Memory to read, number and split a file: for each byte of its text, or each of its cells.
 BYTES_PER_BYTE, BYTES_PER_CELL = 8, 64
 _COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_MAIN_TABLE = re.compile(r"rating|interaction|edge|\.inter$|^(network|adj|a)$", re.IGNORECASE)
+MAIN_TABLE = re.compile(r"rating|interaction|edge|\.inter$|^(links|network|adj)$", re.IGNORECASE)
 
 
 def _as_windows_1252(error: Any) -> tuple[str, int]:
@@ -75,14 +75,16 @@ def open_file(path: Path, member: str | None = None) -> File:
         raise InputError(f"cannot read {path.name}: {error}") from None
 
 
-def choose_table(name: str, tables: Sequence[str], wanted: str | None) -> str:
+def choose_table(
+    name: str, tables: Sequence[str], wanted: str | None, usual: re.Pattern[str] = MAIN_TABLE
+) -> str:
     """Of several files, sheets or matrices: the one asked for, or the only likely one."""
     if wanted:
         found = [t for t in tables if wanted in (t, PurePosixPath(t).name, PurePosixPath(t).stem)]
         if not found:
             raise unknown(f"table in {name}", wanted, tables)
         return wanted if wanted in found else found[0]
-    likely = [table for table in tables if _MAIN_TABLE.search(PurePosixPath(table).name)] or tables
+    likely = [table for table in tables if usual.search(PurePosixPath(table).name)] or tables
     if len(likely) != 1:
         listed = f": {', '.join(tables[:10])}; name one with --sheet" if tables else ""
         raise InputError(f"{name} holds {len(tables)} tables{listed}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from trainables.data.cells import COMMENT, Cells, NoRowsError, is_comment, plain
-from trainables.data.values import as_numbers
+from trainables.data.values import BLANKS, as_numbers
 
 # Rows that a guess about a column looks at.
 HEAD = 1000
@@ -68,6 +68,8 @@ def find_table(cells: Cells, known: set[str], header: bool | None) -> Table:
         # A spreadsheet pads a title to the table's width.
         sparse = ((rows.head(20) != "").sum(axis=1) < 2).cummin()
         titles, rows = int(sparse.sum()), rows.iloc[int(sparse.sum()) :]
+        if len(rows) > 2 and not all(rows.iloc[0]) and _first_row_stands_out(rows.iloc[1:]):
+            titles, rows = titles + 1, rows.iloc[1:]  # it names groups of columns
         if len(rows) and (header or (header is None and _first_row_stands_out(rows))):
             names, rows = rows.iloc[0].to_dict(), rows.iloc[1:]
     if names:
@@ -137,11 +139,15 @@ def _first_row_stands_out(rows: pd.DataFrame) -> bool:
 
 
 def _second_header(rows: pd.DataFrame) -> bool:
-    """Whether the first row is all words, such as units, above rows that are all numbers."""
+    """Whether the first row is all words, such as units, above columns of numbers."""
     if len(rows) < 10 or rows.iloc[0].str.contains(r"\d").any():
         return False
-    dashes = rows.iloc[0].isin(["", "-"]).all()
-    return bool(dashes or as_numbers(rows.iloc[1:100].stack()).notna().all())
+    numeric = as_numbers(rows.iloc[1:100, :100].stack()).notna().groupby(level=1).all()
+    first = rows.iloc[0, :100]
+    words = as_numbers(first).isna() & ~first.str.lower().isin(BLANKS)
+    return bool(
+        first.isin(["", "-"]).all() or numeric.all() or 2 <= numeric.sum() == words[numeric].sum()
+    )
 
 
 def _ends_in_totals(rows: pd.DataFrame) -> bool:
