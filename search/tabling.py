@@ -27,7 +27,8 @@ def usual_task(data: Any, features: object) -> Task:
     if isinstance(data, str) and data in PUBLIC:
         return PUBLIC[data].task
     graph = _GRAPH_FILE.search(str(data)) if isinstance(data, str | Path) else None
-    return "link" if graph or features or hasattr(data, "edge_index") else "recommend"
+    one_type = len({end for kind in getattr(data, "edge_types", ()) for end in kind[::2]}) == 1
+    return "link" if graph or features or one_type or hasattr(data, "edge_index") else "recommend"
 
 
 def as_files(data: Any, task: Task) -> dict[str, bytes]:
@@ -56,6 +57,7 @@ def _typed_graph(data: Any, task: Task) -> dict[str, bytes]:
     """A table for each type of edge, so that `sheet` chooses among them."""
     kinds = [kind for kind in data.edge_types if "edge_index" in data[kind]]
     kinds = [kind for kind in kinds if not kind[1].startswith("rev_")] or kinds
+    kinds = [kind for n, kind in enumerate(kinds) if not _reverses(data, kind, kinds[:n])]
     if not kinds:
         raise InputError("the HeteroData has no edge_index")
     archive, nodes = io.BytesIO(), {*data.node_types, *(end for kind in kinds for end in kind[::2])}
@@ -69,6 +71,12 @@ def _typed_graph(data: Any, task: Task) -> dict[str, bytes]:
             # With no date, so that the same graph gives the same bytes.
             tables.writestr(zipfile.ZipInfo(f"{name}.parquet"), _parquet(edges))
     return {"graph.zip": archive.getvalue()} | _features(data.node_stores, task, len(nodes))
+
+
+def _reverses(data: Any, kind: tuple[str, ...], earlier: list[tuple[str, ...]]) -> bool:
+    """Whether these edges only repeat those of an earlier type, from their other end."""
+    opposite = (data[other].edge_index for other in earlier if other[::2] == kind[::-2])
+    return any(edges.flip(0).equal(data[kind].edge_index) for edges in opposite)
 
 
 def _edges(store: Any, ends: list[str], *more: str) -> pa.Table:
@@ -116,8 +124,7 @@ def _frame(frame: pd.DataFrame) -> bytes:
     # Parquet wants one type in a column, and ids are text anyway.
     frame = frame.astype(dict.fromkeys(frame.select_dtypes(["object", "str"]).columns, "str"))
     # An index with no name counts only in a matrix, where it holds the users.
-    if named or frame.index.name or frame.index.nlevels > 1:
-        return frame.to_parquet(index=False)
-    return (
-        frame.rename(index=str).to_parquet() if frame.index.dtype == object else frame.to_parquet()
-    )
+    kept = not (named or frame.index.name) and frame.index.nlevels == 1 and frame.index.is_unique
+    if kept and frame.index.dtype.kind != "i":
+        frame.index = frame.index.astype(str)
+    return frame.to_parquet(index=None if kept else False)

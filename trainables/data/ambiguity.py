@@ -24,7 +24,7 @@ def refuse_other_layouts(table: Table, *, named: bool) -> None:
             f"{table.cells.name} has a list in each cell of {table.label(rows.columns[1])}; "
             "save a pair on each row, or pass --layout table if each list is one id"
         )
-    if later.shape[1] < 3 or (named and not once):
+    if later.shape[1] < 2 or (named and not once):
         return
     cells, filled = later.stack(), rows != ""
     numbers = as_numbers(cells[cells != ""])
@@ -32,10 +32,13 @@ def refuse_other_layouts(table: Table, *, named: bool) -> None:
     shared = min(later[c].isin(later.drop(columns=c).stack()).mean() for c in later.columns[:4])
     sizes = later.nunique()
     alike = shared > 0.7 and (len(sizes) > 3 or sizes.max() < 2 * sizes.min())
+    if len(sizes) == 2:  # small numbers recur by chance, and words do not
+        alike = alike and not numeric and rows.iloc[:, 0].isin(cells).mean() > 0.7
     fractions = numeric and (as_numbers(later.iloc[:, 0]) % 1 > 0).any() and len(sizes) > 3
     padded = filled.equals(filled.cummin(axis=1)) and filled.sum(axis=1).nunique() > 2
     bare = table.cells.separator in (" ", "\t") and not table.names and min(rows.shape) > 4
-    if alike or (not named and (fractions or padded or (bare and once))):
+    wide = len(sizes) > 7 and numbers.notna().mean() > 0.9
+    if alike or (not named and (fractions or padded or (once and (bare or wide)))):
         kind = "a matrix, or lists of ids" if numeric else "baskets, or lists of ids"
         matrix = "--layout matrix if each column is an item or node and 0 or a blank is no pair, "
         raise InputError(
@@ -98,8 +101,8 @@ def _why_not(
 
     if graph and overlap(rivals) > overlap(ids) + 0.25 and not len(rivals) <= len(ids) < len(rows):
         return "the nodes recur in another column, as in triples or typed edges"
-    most = min(len(rivals), len(others) if graph else 30) / 1.5
-    if len(ids) <= most and pairs(own) < 0.95 * pairs(rival):
+    most = min(len(rivals) / 1.5, len(others) / 1.5 if graph else 5 if own < other else 20)
+    if len(ids) <= most and len(rivals) < 0.9 * len(rows) and pairs(own) < 0.95 * pairs(rival):
         return f"it has only {len(ids):,} values, as a relation, a type or a rating would"
     return None
 

@@ -137,7 +137,7 @@ def _lists(name: str, text: bytes, separator: str | None, layout: str, header: b
 
 def read_table(name: str, text: bytes, separator: str, form: str) -> Cells:
     text, separator = _standard(text, separator)
-    sample = _sample(text)
+    sample = _sample(unpadded := _unpadded(text, separator))
     width, _ = _usual_width(sample[len(sample) // 2 :], separator)
     names = [str(column) for column in range(max(width, 2))]
     odd: dict[int, str] = {}
@@ -148,7 +148,7 @@ def read_table(name: str, text: bytes, separator: str, form: str) -> Cells:
 
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(text),
+            pa.BufferReader(unpadded),
             # On one thread it knows each row's number.
             pyarrow.csv.ReadOptions(use_threads=False, column_names=names, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
@@ -199,12 +199,16 @@ def _standard(text: bytes, separator: str) -> tuple[bytes, str]:
         text = text.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
     if b'\\"' in text and _first_invalid(text, separator):
         text = text.replace(b'\\"', b'""')
-    if f'{separator} "'.encode() in text and not _first_invalid(text, separator):
-        unpadded = io.StringIO()
-        writer = csv.writer(unpadded, delimiter=separator, lineterminator="\n")
-        writer.writerows(_records(text, separator))
-        text = unpadded.getvalue().encode()
     return text, separator
+
+
+def _unpadded(text: bytes, separator: str) -> bytes:
+    """Arrow sees no quote that follows a space, as in `1, "a"`."""
+    if f'{separator} "'.encode() not in text:
+        return text
+    writer = csv.writer(written := io.StringIO(), delimiter=separator, lineterminator="\n")
+    writer.writerows(_records(text, separator))
+    return written.getvalue().encode()
 
 
 def _place_odd_rows(cells: Cells, odd: dict[int, str], separator: str) -> None:

@@ -76,9 +76,11 @@ def _from_table(
     rows = table.rows[~blank] if blank.any() else table.rows
     rows[node] = as_ids(rows[node], linked).array
     table = replace(table, rows=rows)
-    named = [c for c in others if plain(table.names.get(c, "")) in _FEATURE]
-    if len(others) <= 2 and (named or not rows[node].is_unique):
-        return _long(table, [node, *sorted(others, key=lambda column: column not in named)])
+    names = {column: plain(table.names.get(column, "")) for column in others}
+    if len(others) == 2 and names[others[0]] == "value" and names[others[1]] in _FEATURE:
+        others.reverse()
+    if len(others) <= 2 and (names[others[0]] in _FEATURE or not rows[node].is_unique):
+        return _long(table, [node, *others])
     return _wide(table, [node, *others])
 
 

@@ -15,29 +15,47 @@ from trainables.data.values import BLANKS, as_numbers, read_numbers
 from trainables.errors import InputError, unknown
 
 MAX_KINDS = 50
-_YES = "like liked love loved positive pos good up upvote thumbsup recommended trust t"
-_NO = "dislike disliked hate hated negative neg bad down downvote thumbsdown distrust f"
-_SIGNS = dict.fromkeys(_YES.split(), "1") | dict.fromkeys([*_NO.split(), "notrecommended"], "0")
+_YES = (
+    "like liked love loved positive pos good up upvote thumbsup recommended trust friend support "
+    "accepted agree t"
+)
+_NO = (
+    "dislike disliked hate hated negative neg bad down downvote thumbsdown notrecommended distrust "
+    "foe enemy oppose declined disagree f"
+)
+_SIGNS = dict.fromkeys(_YES.split(), "1") | dict.fromkeys(_NO.split(), "0")
 # Stems of the kinds of event that show an interest, and of those that show the opposite.
 _FOR = (
     "view|pv|click|cart|basket|buy|bought|purchas|order|transact|checkout|like|love|fav|play|watch|"
     "listen|read|shar|comment|follow|save|bookmark|wish|rat(e|ing)|download|install|subscri|visit|"
     "open|collect|search|detail|star|appl(y|ied)|complet|upvot"
 )
-_AGAINST = re.compile(
-    rf"\b((un|dis|not? |non |didn t )({_FOR}|friend|interest|recommend|relevant|trust)|remov|delet|"
+_AGAINST = (
+    rf"\b(un|dis|not? |non |didn t )({_FOR}|friend|interest|recommend|relevant|trust)|remov|delet|"
     r"cancel|refund|dismiss|reject|ignor|abandon|down ?vot|thumbs? ?down|"
-    r"(return|skipp?|hid|hidden|block|hat)(e|ed)?\b(?<!\bhat))"
+    r"\b(return(ed)?|skip(ped)?|hide|hidden|block(ed)?|hated?)\b"
 )
 
 
+def _words(kind: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", kind).lower()
+
+
 def is_against(kind: str) -> bool:
-    words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", kind).lower()
-    return len(words.split()) < 6 and bool(_AGAINST.search(words))
+    return len(kind) < 40 and bool(re.search(_AGAINST, _words(kind)))
 
 
 def _is_for(kind: str) -> bool:
-    return bool(re.search(_FOR, kind.lower())) and not is_against(kind)
+    doubtful = is_against(kind) or {*_NO.split(), "low", "failed"} & {*_words(kind).split()}
+    return bool(re.search(_FOR, kind.lower())) and not doubtful
+
+
+def _are_events(kinds: pd.Series) -> bool:
+    """Whether these values alone show a column of events. A film may be called The Return."""
+    good, bad = sum(map(_is_for, kinds)), sum(map(is_against, kinds))
+    return good == len(kinds) > 1 or (
+        len(kinds) > bad > 0 and (len(kinds) < 6 or good + bad > len(kinds) / 2)
+    )
 
 
 def _kinds(text: pd.Series) -> pd.Series:
@@ -47,13 +65,16 @@ def _kinds(text: pd.Series) -> pd.Series:
 
 
 def _signs(kinds: pd.Series) -> dict[str, str]:
-    """Words for yes and no as 1 and 0, if there are no others."""
-    signs = {"+": "1", "-": "0"}
-    found = {kind: signs.get(kind, _SIGNS.get(plain(kind))) for kind in kinds.head(MAX_KINDS)}
-    return {kind: sign for kind, sign in found.items() if sign} if all(found.values()) else {}
+    """The words for yes and no among these, as 1 and 0. Among numbers, a word is a fault."""
+    if as_numbers(kinds.head(MAX_KINDS)).notna().mean() > 0.5:
+        return {}
+    marks = {"+": "1", "-": "0"}
+    found = {kind: marks.get(kind, _SIGNS.get(plain(kind))) for kind in kinds.head(MAX_KINDS)}
+    return {kind: sign for kind, sign in found.items() if sign}
 
 
 def _grades(text: pd.Series) -> pd.Series:
+    """The distinct values as numbers, or NaN."""
     kinds = _kinds(text)
     return as_numbers(kinds.replace(_signs(kinds)))
 
@@ -66,52 +87,48 @@ def is_binary(text: pd.Series) -> bool:
 
 def find_feedback(table: Table, chosen: dict[str, int], source: Source) -> None:
     """Give the role of event to a column of kinds, and refuse one that may mark dislikes."""
-    pair = [column for role, column in chosen.items() if role not in ("rating", "label")]
-    others = [
-        c for c in table.rows if c not in pair and table.rows[c].head(HEAD).nunique() <= MAX_KINDS
-    ]
     roles = {column: role for role, column in chosen.items()}
-    for column in sorted(others, key=lambda column: roles.get(column) != "label"):
-        role, text = roles.get(column), table.rows[column]
-        if len(kinds := _kinds(text)) > MAX_KINDS or "event" in chosen:
-            continue
-        words = _grades(text).isna().mean() > 0.5
-        against = any(
-            is_against(kind) or (role and _SIGNS.get(plain(kind)) == "0") for kind in kinds
-        )
+    few = {
+        column: kinds
+        for column, text in table.rows.items()
+        if roles.get(column, "label") in ("rating", "label")
+        and text.head(HEAD).nunique() <= MAX_KINDS
+        and len(kinds := _kinds(text)) <= MAX_KINDS
+    }
+    for column in sorted(few, key=lambda column: roles.get(column) != "label"):
+        role, kinds, signs = roles.get(column), few[column], _signs(few[column])
+        words = as_numbers(kinds).isna().mean() > 0.5
         if source.events:
-            fits = kinds.str.lower().isin(_wanted(source)).any() and (
-                role or words or _signs(kinds)
-            )
+            fits = (words or role == "label") and kinds.str.lower().isin(_wanted(source)).any()
+        elif role:
+            doubted = role == "label" or "0" in signs.values() or _are_events(kinds)
+            fits = words and len(signs) < len(kinds) and doubted
         else:
-            log = len(kinds) > 1 and (against or all(map(_is_for, kinds)))
-            fits = words and (role == "label" or log) and (role or not source.columns_in_order)
-        if fits:
+            fits = _are_events(kinds) and not source.columns_in_order
+        if fits and "event" not in chosen:
             chosen["event"] = chosen.pop(role) if role else column
-    for column in [] if source.columns_in_order else others:
-        if column not in chosen.values():
-            _refuse_unnamed_label(table, chosen, column)
+    for column, kinds in {} if source.columns_in_order else few.items():
+        if column not in chosen.values() and _may_mark_dislikes(table, chosen, column, kinds):
+            raise InputError(
+                f"{table.cells.name}: {table.label(column)} holds {_counted(table.rows[column])}, "
+                f"and may mark dislikes. Pass {table.flag(chosen | {'label': column})} to keep the "
+                f"rows that say yes, {table.flag(chosen | {'event': column})} with --events to "
+                f"choose the values that count, or {table.exact_flag(chosen)} if every row counts"
+            )
 
 
-def _refuse_unnamed_label(table: Table, chosen: dict[str, int], column: int) -> None:
-    kinds, name = _kinds(table.rows[column]), table.names.get(column, "")
-    grades = as_numbers(kinds.map(lambda kind: _SIGNS.get(plain(kind), kind)).astype(str))
-    grades = _grades(kinds) if _signs(kinds) else grades
+def _may_mark_dislikes(table: Table, chosen: dict[str, int], column: int, kinds: pd.Series) -> bool:
+    if _are_events(kinds):
+        return any(map(is_against, kinds))
     # Beside stars or a label, a yes or no is about something else, such as a verified purchase.
-    stars = re.search(
-        "rating|overall|stars|score", plain(table.names.get(chosen.get("rating", -1), ""))
-    )
-    if (stars or "label" in chosen) and not is_against(name):
-        return
+    name, rating = (table.names.get(c, "") for c in (column, chosen.get("rating", -1)))
+    graded = "label" in chosen or re.search("(?i)rating|overall|stars|score", rating)
+    if graded and not (is_against(name) or re.search("(?i)recommend|like|enjoy|again", name)):
+        return False
+    grades = _grades(kinds)
     alone = table.rows.shape[1] == len(chosen) + 1 and (grades < 0).any()
     signed = grades.notna().mean() > 0.5 and (alone or grades.dropna().isin([-1, 0, 1]).all())
-    if signed and (grades > 0).any() and (grades <= 0).any():
-        raise InputError(
-            f"{table.cells.name}: {table.label(column)} holds {_counted(table.rows[column])}, and "
-            f"may mark dislikes. Pass {table.flag(chosen | {'label': column})} if it does, "
-            f"{table.flag(chosen | {'event': column})} with --events to choose the values that "
-            f"count, or {table.exact_flag(chosen)} if every row counts"
-        )
+    return bool(signed and (grades > 0).any() and (grades <= 0).any())
 
 
 def _wanted(source: Source) -> list[str]:
@@ -144,7 +161,7 @@ def wanted_events(
         survey.drop("of other kinds", (~keep).sum())
         return keep
     good = kinds[kinds.map(_is_for).astype(bool) | (as_numbers(kinds) > 0)]
-    if any(map(is_against, kinds)) or (len(kinds) > 1 and len(good) < len(kinds)):
+    if any(map(is_against, kinds)) or (len(good) < len(kinds) and text.nunique() > 1):
         some = shlex.quote(",".join(sorted(good)[:MAX_KINDS]) or "KIND,KIND")
         rest = {role: column for role, column in chosen.items() if role != "event"}
         raise InputError(
@@ -157,7 +174,12 @@ def wanted_events(
 
 
 def liked(
-    table: Table, chosen: dict[str, int], min_rating: float | None, survey: Survey
+    table: Table,
+    chosen: dict[str, int],
+    min_rating: float | None,
+    survey: Survey,
+    *,
+    held_out: bool,
 ) -> NDArray[np.bool_]:
     """Which rows count: those not labelled 0, and rated high enough."""
     graded = [role for role in ("rating", "label") if role in chosen]
@@ -171,8 +193,8 @@ def liked(
         if least is None and not (signed or is_binary(text)):
             _refuse_dislikes(table, chosen, role, first=role == graded[0])
             continue
-        signs = _signs(_kinds(text.head(100 * HEAD)))
-        text = text.replace(_signs(_kinds(text))) if signs else text
+        signs = _signs(_kinds(text))
+        text = text.replace(signs) if signs else text
         values = read_numbers(text, table.cells, role, "mend that line, or check --columns")
         passes = values > 0 if least is None else values >= least
         against = " or ".join(sorted(repr(word) for word in signs if signs[word] == "0"))
@@ -181,6 +203,9 @@ def liked(
         survey.drop("with no rating", (keep & np.isnan(values)).sum())
         survey.drop(reason, (keep & ~passes & ~np.isnan(values)).sum())
         keep &= passes
+        if role == "label" and least is None and not passes.all() and not held_out:
+            flag = table.exact_flag({r: column for r, column in chosen.items() if r != role})
+            survey.notes.append(f"to count rows whatever their label, pass {flag}")
     return keep
 
 

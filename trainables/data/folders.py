@@ -23,29 +23,27 @@ _NO_DATA = re.compile(r"readme|licen[cs]e|.*\.(md|crc)$", re.IGNORECASE)
 
 def find_split(folder: Path, wanted: str | None) -> tuple[dict[str, list[Path]], bool]:
     """The files of train, validation and test, and whether `wanted` chose among splits."""
-    entries = _entries(folder)
     splits: dict[str, dict[str, list[Path]]] = defaultdict(lambda: defaultdict(list))
     # train.csv, train.csv.gz and RecBole's name.train.inter need not be named alike.
-    for entry in filter(Path.is_file, entries):
+    for entry in filter(Path.is_file, entries(folder)):
         for word in _PLAIN_WORDS.intersection(entry.name.lower().split(".")):
             splits[""][_PART_OF[word]].append(entry)
     found = splits.pop("", {})
     if {"train", "test"} <= found.keys() and max(map(len, found.values())) == 1:
         return {part: found[part] for part in _WORDS if part in found}, False
 
-    for entry in entries:
+    for entry in entries(folder):
         if words := list(_WORD.finditer(name := entry.name.lower())):
             pattern = _SHARD.sub("", f"{name[: words[-1].start()]}*{name[words[-1].end() :]}")
-            files = find_parts(entry) if entry.is_dir() else [entry]
-            splits[pattern][_PART_OF[words[-1][0]]] += files
-    whole = {
-        parts["train"][0].relative_to(folder).parts[0]: parts
-        for parts in splits.values()
-        if {"train", "test"} <= parts.keys()
-    }
+            splits[pattern][_PART_OF[words[-1][0]]].append(entry)
+    whole = {one["train"][0].name: one for one in splits.values() if {"train", "test"} <= {*one}}
     if whole:
-        parts = whole[choose_table(str(folder), list(whole), wanted if len(whole) > 1 else None)]
-        return {part: parts[part] for part in _WORDS if part in parts}, len(whole) > 1
+        found = whole[choose_table(str(folder), list(whole), wanted if len(whole) > 1 else None)]
+        return {
+            part: find_parts(found[part][0]) if found[part][0].is_dir() else found[part]
+            for part in _WORDS
+            if part in found
+        }, len(whole) > 1
     if present := {part for parts in splits.values() for part in parts} & {"train", "test"}:
         missing = {"train", "test"} - present
         problem = f"no {min(missing)}.* file" if missing else "no train and test files named alike"
@@ -77,11 +75,12 @@ def partition(file: Path, folder: Path) -> dict[str, str]:
 def _files(folder: Path) -> list[Path]:
     return [
         file
-        for entry in _entries(folder)
+        for entry in entries(folder)
         if entry.is_file() or ("=" in entry.name and entry.is_dir() and not entry.is_symlink())
         for file in ([entry] if entry.is_file() else _files(entry))
     ]
 
 
-def _entries(folder: Path) -> list[Path]:
+def entries(folder: Path) -> list[Path]:
+    """Without hidden files, markers such as _SUCCESS, and notes."""
     return sorted(e for e in folder.iterdir() if e.name[0].isalnum() and not _NO_DATA.match(e.name))

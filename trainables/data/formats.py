@@ -49,14 +49,21 @@ def read_cells(file: File, source: Source, known: set[str]) -> Cells:
             f"{file.name} is a pickle, which could run code; save it as Parquet or .npz, "
             "or load it yourself and pass it to search.api.search"
         )
-    text, file.content = as_utf8(file, source.encoding), b""
+    (text, legacy), file.content = as_utf8(file, source.encoding), b""
     if _JSON.match(text):
-        return _json(file.name, text, source.sheet)
-    if form := graph_format(text):
-        return read_graph(file.name, text, form)
-    if _MARKUP.match(text):
+        cells = _json(file.name, text, source.sheet)
+    elif form := graph_format(text):
+        cells = read_graph(file.name, text, form)
+    elif _MARKUP.match(text):
         raise InputError(f"{file.name} looks like markup; save it as CSV, Parquet or GraphML")
-    return read_delimited(file.name, text, source, known)
+    else:
+        cells = read_delimited(file.name, text, source, known)
+    if legacy:
+        cells.notes.append(
+            f"{file.name} has bytes that are not UTF-8; they are read as Windows-1252, and "
+            "--encoding names one encoding for the whole file"
+        )
+    return cells
 
 
 def _from_arrow(name: str, table: pa.Table, form: str) -> Cells:
@@ -85,7 +92,8 @@ def _parquet(file: File, source: Source) -> Cells:
 def _json(name: str, text: bytes, wanted: str | None) -> Cells:
     with reading_as("JSON", name):
         if not re.match(rb"\s*\{.*\}\s*\n\s*\{", text):
-            return _from_arrow(name, _json_document(name, text, wanted), "JSON")
+            cells = _from_arrow(name, _json_document(name, text, wanted), "JSON")
+            return replace(cells, header=None) if re.match(rb"\s*\[\s*\[", text) else cells
         try:
             options = pyarrow.json.ReadOptions(block_size=1 << 24)
             table = pyarrow.json.read_json(pa.BufferReader(text), options)
@@ -105,16 +113,15 @@ def _json_document(name: str, text: bytes, wanted: str | None) -> pa.Table:
             found = found[choose_table(name, tables, wanted)]
         elif len(lists) == len(found):
             return pa.table({"id": list(lists), "list": list(lists.values())})
-        else:
+        elif all(isinstance(value, dict) for value in found.values()):
             raise ValueError("it must hold records, one for each row")
+        else:
+            found = [found]
     frame = pd.DataFrame(found, dtype=object)
-    nested = frame.apply(
-        lambda column: column.dropna().head(100).map(type).isin([list, dict]).any()
-    )
-    columns = {
-        str(key): pa.nulls(len(frame), pa.struct([])) if nested[key] else column.astype(str)
-        for key, column in frame.items()
-    }
+    columns = {}
+    for key, column in frame.items():
+        nested = any(isinstance(cell, list | dict) for cell in column.dropna().head(100))
+        columns[str(key)] = pa.nulls(len(frame), pa.struct([])) if nested else column.astype(str)
     return pa.table(columns)
 
 

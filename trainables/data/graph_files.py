@@ -26,12 +26,12 @@ def read_graph(name: str, text: bytes, form: str) -> Cells:
     require_room(len(text) * _FORMATS[form][1], name)
     with reading_as(form, name):
         graph = _parse(text.decode(), form)
-        ends, others, values = (
-            zip(*graph.edges(data=True), strict=True) if graph.size() else [()] * 3
-        )
-        extras = pd.DataFrame(values, dtype=object)
-        columns = [pd.Series(ends), pd.Series(others), *(column for _, column in extras.items())]
-        rows = as_rows([column.astype(str) for column in columns])
+        edges = list(graph.edges(data=True))
+        # Writers leave out a value that is the default.
+        usual = {"weight": 1, **graph.graph.get("edge_default", {})}
+        extras = pd.DataFrame([edge[2] for edge in edges], dtype=object).fillna(usual)
+        ends = ([str(edge[end]) for edge in edges] for end in (0, 1))
+        rows = as_rows([*ends, *(column.astype(str) for _, column in extras.items())])
     cells = Cells((name,), rows, form, header=["source", "target", *map(str, extras)])
     cells.undirected = not graph.is_directed()
     if alone := sum(not degree for _, degree in graph.degree):

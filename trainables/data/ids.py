@@ -52,9 +52,8 @@ def as_ids(values: Any, known: pd.Index) -> pd.Index:
 def as_pairs(pairs: Any) -> pd.DataFrame:
     """A frame, a list of pairs, or a tensor with a pair in each row or, as in PyG, each column."""
     if hasattr(pairs, "detach"):
-        pairs = (
-            pairs.T if pairs.ndim == 2 and len(pairs) == 2 != pairs.shape[1] else pairs
-        ).tolist()
+        rows = np.atleast_2d(pairs.cpu().numpy())
+        pairs = rows.T if len(rows) == 2 != rows.shape[1] else rows
     return pairs if isinstance(pairs, pd.DataFrame) else pd.DataFrame(list(pairs), dtype=object)
 
 

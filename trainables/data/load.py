@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from trainables.data.building import build_interactions, build_network
 from trainables.data.features import read_features
-from trainables.data.folders import find_parts, find_split, partition
+from trainables.data.folders import entries, find_parts, find_split, partition
 from trainables.data.ids import respell
 from trainables.data.named import fetch
 from trainables.data.opening import BYTES_PER_BYTE, File, open_file, require_room
@@ -108,6 +108,10 @@ def _given_split(
     if "valid" in split:
         source.refuse("the folder has all three parts", "ratios")
     source = source.model_copy(update={"sheet": None}) if sheet_used else source
+    read = {path.relative_to(folder).parts[0] for paths in split.values() for path in paths}
+    read.add(Path(source.features or "").name)
+    if unread := [e.name for e in entries(folder) if e.is_file() and e.name not in read]:
+        survey.notes.append(f"not read: {', '.join(unread[:10])}" + ", ..." * (len(unread) > 10))
     tables: list[Events] = []
     for paths in split.values():
         like = tables[0].layout if tables else None

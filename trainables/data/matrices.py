@@ -75,6 +75,7 @@ def array_cells(file: File, wanted: str | None) -> Cells:
 
 def unfold(cells: Cells, header: bool | None, known: set[str]) -> Cells:
     """A wide table as a row for each cell that is neither blank nor 0."""
+    require_room(cells.rows.size * BYTES_PER_CELL, cells.name)
     table = find_table(cells, set(), False)
     rows, names = table.rows, table.names
     if not names and (header or (header is None and _has_header(rows, known))):
@@ -83,6 +84,8 @@ def unfold(cells: Cells, header: bool | None, known: set[str]) -> Cells:
             names = {column + 1: name for column, name in names.items()}
     elif not names and cells.above and len(cells.above[-1]) == cells.rows.shape[1] - 1:
         names = dict(enumerate(cells.above[-1], start=1))
+    if plain(names.get(1, "")) in known and rows.iloc[:, 1].is_unique:  # after a saved index
+        rows = rows.iloc[:, 1:]
     first = rows.iloc[:, 0]
     has_ids = first.is_unique and not (as_numbers(first.head(HEAD)) % 1 > 0).any()
     columns = list(rows)[int(has_ids) :]

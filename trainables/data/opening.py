@@ -91,15 +91,16 @@ def choose_table(
     return likely[0]
 
 
-def as_utf8(file: File, encoding: str | None) -> bytes:
-    """Without `encoding`, a byte that is not UTF-8 is Windows-1252, and the rest is unharmed."""
+def as_utf8(file: File, encoding: str | None) -> tuple[bytes, bool]:
+    """The text, and whether any stray byte in it was read as Windows-1252."""
     codec = encoding or json.detect_encoding(file.content)  # by the byte-order mark
     lenient = not encoding and codec.startswith("utf-8")
     if lenient and 0 in file.content:
         raise InputError(f"{file.name} is not text (it has a NUL); if it is, name its --encoding")
     try:
         text = file.content.decode(codec, "windows-1252" if lenient else "strict")
-        return text.removeprefix("\ufeff").encode()
+        utf8 = text.removeprefix("\ufeff").encode()
+        return utf8, lenient and not file.content.endswith(utf8)
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{file.name} is not {codec}; name its --encoding ({error})") from None
 

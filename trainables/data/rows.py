@@ -50,7 +50,7 @@ def find_table(cells: Cells, known: set[str], header: bool | None) -> Table:
     names = dict(enumerate(cells.header or []))
     rows = rows[[c for c in rows if plain(names.get(c, "")) in known or (rows[c] != "").any()]]
     if rows.shape[1] < 2 or rows.empty:
-        nested = f", other than lists or records ({', '.join(cells.nested)})" * bool(cells.nested)
+        nested = "; save its lists or records as a pair on each row" * bool(cells.nested)
         raise NoRowsError(f"{cells.name} has no rows of two or more columns{nested}")
     rows = _without(rows, _blank(rows))
     if cells.layout != "table" or names:

@@ -74,7 +74,7 @@ def read_events(
     if task == "recommend" and not (source.columns or every_row):
         table = _user_first(table, chosen[first], chosen[second], survey)
     table = _only(table, wanted_events(table, chosen, source, survey, held_out=bool(like)))
-    keep = liked(table, chosen, source.min_rating, survey)
+    keep = liked(table, chosen, source.min_rating, survey, held_out=bool(like))
     left, right = (table.rows[chosen[role]].rename(cells.files) for role in pair)
     names = (plain(table.names.get(chosen[role], "")) for role in pair)
     events = Events(left, right, layout=Layout(cells.layout, columns, chosen))
@@ -145,7 +145,13 @@ def _choose(
     chosen = assign(table, roles, source, held_out=bool(like) or lenient)
     # Held-out files often list non-edges too, and have one more column to tell them by.
     one_more = like and not table.names and columns[:-1] == like.columns
-    if one_more and columns[-1] not in chosen.values() and is_binary(table.rows[columns[-1]]):
+    listed = source.columns_in_order and str(source.columns).count(",") >= columns[-1]
+    if (
+        one_more
+        and not listed
+        and columns[-1] not in chosen.values()
+        and is_binary(table.rows[columns[-1]])
+    ):
         chosen.setdefault("label", columns[-1])
     return chosen
 
@@ -187,7 +193,10 @@ def _user_first(table: Table, user: int, item: int, survey: Survey) -> Table:
     if copies is None:
         return table
     survey.drop("reversed", copies.sum())
-    survey.notes.append("each pair is given in both directions; the lower numbers are the users")
+    survey.notes.append(
+        "each pair is given both ways, so the lower numbers are the users; "
+        "--columns user,item takes the rows as they are"
+    )
     return _only(table, ~copies.to_numpy())
 
 
