@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from trainables.data.cells import COMMENT, Cells, NoRowsError, as_rows, is_comment, plain
+from trainables.data.opening import BYTES_PER_BYTE, require_room
 from trainables.data.source import Source
 from trainables.errors import InputError
 
@@ -111,6 +112,7 @@ def _looks_like_lists(sample: list[str]) -> bool:
 
 
 def _lists(name: str, text: bytes, separator: str | None, layout: str, header: bool) -> Cells:
+    require_room(len(text) * 2 * BYTES_PER_BYTE, name)  # twice the pairs of a table of its size
     lines = pc.split_pattern(pa.array([text], pa.large_string()), "\n").flatten()
     lines = pc.utf8_trim_whitespace(lines)
     numbers = np.flatnonzero(~is_comment(lines) & (np.asarray(pc.binary_length(lines)) > 0))

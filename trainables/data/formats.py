@@ -33,7 +33,7 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 _JSON = re.compile(rb'\s*(\{\s*["\']|\[\s*[\[{])')
 _MARKUP = re.compile(rb"\s*<([?!]|\w+( \w+=|>\s*<))")
 # Memory for each byte of JSON that becomes Python objects.
-_BYTES_PER_JSON_BYTE = 16
+_BYTES_PER_JSON_BYTE = 24
 
 
 def read_cells(file: File, source: Source, known: set[str]) -> Cells:

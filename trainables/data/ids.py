@@ -28,6 +28,11 @@ def number_ids(columns: Sequence[pd.Series]) -> tuple[NDArray[np.intp], pd.Index
     return codes, ids
 
 
+def is_composed(ids: pd.Series) -> bool:
+    """Whether all are in Unicode's usual form, as nearly always."""
+    return unicodedata.is_normalized("NFC", " ".join(ids[~ids.str.isascii()].unique().tolist()))
+
+
 def respell(ids: pd.Series, spellings: dict[str, str]) -> pd.Series:
     """An id that has several Unicode forms, in the one met first. Adds to `spellings`."""
     accented = sorted(ids[~ids.str.isascii()].unique(), key=lambda one: (len(one), one))

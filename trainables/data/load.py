@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from trainables.data.building import build_interactions, build_network
 from trainables.data.features import read_features
 from trainables.data.folders import entries, find_parts, find_split, partition
-from trainables.data.ids import respell
+from trainables.data.ids import is_composed, respell
 from trainables.data.named import fetch
 from trainables.data.opening import BYTES_PER_BYTE, File, open_file, require_room
 from trainables.data.parts import Dataset, Survey, Task
@@ -132,6 +132,8 @@ def _opened(paths: list[Path], folder: Path, source: Source) -> Iterator[File]:
 
 
 def _spell_alike(tables: list[Events]) -> None:
+    if all(is_composed(ids) for t in tables for ids in (t.left, t.right, *(t.unwanted or ()))):
+        return
     spellings: dict[str, str] = {}
     for table in tables:
         table.left, table.right = respell(table.left, spellings), respell(table.right, spellings)
