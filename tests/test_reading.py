@@ -212,6 +212,11 @@ def test_the_date_order_decides_the_split(tmp_path):
         assert ("late" not in dataset.ids["items"]) == is_last
 
 
+def test_a_date_in_the_year_1_is_the_oldest(tmp_path):
+    dataset = read(tmp_path, dated("%Y-%m-%d") + "u1;first;3;0001-01-01\n", split="time")
+    assert ("u1", "first") in named(dataset, dataset.training.train)
+
+
 def test_repeats_are_merged_before_the_split_and_counted(tmp_path):
     later = [(*row[:3], 2 * 10**9) for row in ROWS[:30]]
     dataset = read(tmp_path, text(later + ROWS), split="time")

@@ -80,12 +80,13 @@ def unfold(cells: Cells, header: bool | None, known: set[str]) -> Cells:
     rows, names = table.rows, table.names
     if not names and (header or (header is None and _has_header(rows, known))):
         rows, names = rows.iloc[1:], rows.iloc[0].to_dict()
-        if names[0] and not names[rows.columns[-1]]:  # R leaves out the corner
+        if names[rows.columns[0]] and not names[rows.columns[-1]]:  # R leaves out the corner
             names = {column + 1: name for column, name in names.items()}
     elif not names and cells.above and len(cells.above[-1]) == cells.rows.shape[1] - 1:
         names = dict(enumerate(cells.above[-1], start=1))
-    if plain(names.get(1, "")) in known and rows.iloc[:, 1].is_unique:  # after a saved index
-        rows = rows.iloc[:, 1:]
+    second = rows.columns[1]
+    if rows.shape[1] > 3 and plain(names.get(second, "")) in known and rows[second].is_unique:
+        rows = rows.iloc[:, 1:]  # the ids follow a saved index
     first = rows.iloc[:, 0]
     has_ids = first.is_unique and not (as_numbers(first.head(HEAD)) % 1 > 0).any()
     columns = list(rows)[int(has_ids) :]

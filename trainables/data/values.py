@@ -92,7 +92,7 @@ def read_times(text: pd.Series, cells: Cells, order: str | None) -> NDArray[np.f
                         )
                         for flip, part in groups
                     ).loc[text.index]
-            times = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+            times = (dates - pd.Timestamp("1970-01-01", tz="UTC")).dt.total_seconds()
         if len(bad := text[times.isna()]):
             problem = (
                 f"{bad.iloc[0][:60]!r} is not a time; mend it, or name the column with --columns"
