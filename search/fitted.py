@@ -14,6 +14,7 @@ from search.export_files import naming, read_arrays, read_weights
 from search.files import read_json
 from search.stored_data import restore_data
 from trainables import runtime
+from trainables.data.ids import as_ids, as_pairs
 from trainables.data.parts import Interactions, Network, Task
 from trainables.data.sides import find_nodes
 from trainables.errors import InputError
@@ -140,7 +141,7 @@ class Fitted:
 
     def score(self, pairs: Iterable[tuple[object, object]]) -> pd.DataFrame:
         """The score of each (user, item) or (node, node), in the order given."""
-        rows = pd.DataFrame(pairs if isinstance(pairs, pd.DataFrame) else list(pairs))
+        rows = as_pairs(pairs)
         if not len(rows) or rows.shape[1] != 2:
             raise InputError("give one pair of ids or more")
         users, items = (
@@ -153,8 +154,8 @@ class Fitted:
         )
 
     def _numbers(self, ids: Iterable[object], side: str) -> NDArray[np.int32]:
-        texts = pd.Index([str(one).strip() for one in ids], dtype="str")
         known = self.users if side == "user" else self.items
+        texts = as_ids(ids, known)
         numbers = find_nodes(known, self._left, texts, side == "item")
         if len(unknown := texts[numbers < 0].unique()):
             listed = ", ".join(map(repr, unknown[:_SHOWN_IDS]))

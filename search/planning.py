@@ -26,10 +26,9 @@ from search.request import (
 from search.space import Space
 from search.standings import FINALISTS
 from search.study import read_journal
-from search.tabling import as_files
+from search.tabling import as_files, usual_task
 from trainables.data.load import DEFAULT_DATA
 from trainables.data.parts import Dataset, Task
-from trainables.data.public import PUBLIC
 from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
 from trainables.metrics import Metric
@@ -67,7 +66,7 @@ def _default_out(request: Request) -> Path:
     if isinstance(data, str | Path):
         source = make_source(data, {})
     else:
-        source = Source(location="graph" if hasattr(data, "edge_index") else "frame")
+        source = Source(location="graph" if hasattr(data, "edge_stores") else "frame")
     models = AUTO if _is_auto(request) else "+".join(codes)
     return Path("runs", f"{models}-{source.name}{'-synthetic' * source.synthetic}")
 
@@ -79,8 +78,8 @@ def _plan(
     dataset: Dataset | None = None,
 ) -> Plan:
     data, options, home = request.data, request.options, out.absolute()
-    files = {} if data is None or isinstance(data, str | Path) else as_files(data)
     codes, task = _models(request)
+    files = {} if data is None or isinstance(data, str | Path) else as_files(data, task)
     kinds = {name: find_model(name, code) for name, code in codes.items()}
     metric = Metric.parse(task, options.get("metric"))
 
@@ -150,12 +149,7 @@ def _own_entries(kind: type[Model], stored: Mapping[str, Any]) -> dict[str, Any]
 
 
 def _task_of(data: Any, options: Options) -> Task:
-    if "task" in options:
-        return options["task"]
-    if isinstance(data, str) and data in PUBLIC:
-        return PUBLIC[data].task
-    graph = hasattr(data, "edge_index") or options.get("reading", {}).get("features")
-    return "link" if graph else "recommend"
+    return options.get("task") or usual_task(data, options.get("reading", {}).get("features"))
 
 
 def _searchable(task: Task) -> dict[str, str | None]:

@@ -45,7 +45,7 @@ def _recommend(args: argparse.Namespace) -> int:
         from trainables.data.tables import read_events
 
         source, found = Source(location=str(args.pairs), split="random"), Survey()
-        events = read_events(open_file(args.pairs), source, fitted.task, found)
+        events = read_events(open_file(args.pairs), source, fitted.task, found, every_row=True)
         for reason, count in found.dropped.items():
             say(f"left out of {args.pairs}: {count:,} {reason}")
         table = fitted.score(zip(events.left, events.right, strict=True))

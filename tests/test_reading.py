@@ -145,8 +145,9 @@ def with_line(line):
         ("user,item\n", "data.csv has no rows"),
         ("one\ncolumn\nonly\n", "--separator"),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "not text.*--encoding"),
-        ('{"user": 1, "item": 2}\n' * 9, "JSON"),
-        (with_line("u1,,3,1600000000"), "data.csv, line 22: the item is missing"),
+        ('{"user": 1, "item": 2}\n' * 9 + '{"user": 1, 2}\n', "JSON.*line 10"),
+        ("<html>\n<body>a, b</body>\n</html>", "markup"),
+        (text([("", *row[1:]) for row in ROWS]), "no row has a user in 'user'"),
         (with_line("u1,001,good,1600000000"), "line 22: rating 'good' is not a number"),
         (with_line("u1,001,3,5,1600000000"), "line 22: 5 cells where other lines have 4"),
         (text(header=HEADER[:3]), "line 2: 4 cells, but the header has 3 names"),
@@ -209,6 +210,11 @@ def test_the_date_order_decides_the_split(tmp_path):
     for order, is_last in (("mdy", True), ("dmy", False)):
         dataset = read(tmp_path, text(rows), split="time", date_order=order)
         assert ("late" not in dataset.ids["items"]) == is_last
+
+
+def test_a_date_in_the_year_1_is_the_oldest(tmp_path):
+    dataset = read(tmp_path, dated("%Y-%m-%d") + "u1;first;3;0001-01-01\n", split="time")
+    assert ("u1", "first") in named(dataset, dataset.training.train)
 
 
 def test_repeats_are_merged_before_the_split_and_counted(tmp_path):
