@@ -12,7 +12,9 @@ from trainables.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-    from torch_geometric.data import Data
+    import pyarrow as pa
+    from scipy.sparse import sparray
+    from torch_geometric.data import Data, HeteroData
 
     from search.fitted import Fitted
 
@@ -38,7 +40,7 @@ class Result:
 
 def search(
     model: str | Sequence[str] | None = None,
-    data: "str | Path | pd.DataFrame | Data | None" = None,
+    data: "str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData | None" = None,
     **options: Unpack[Options],
 ) -> Result:
     """Search `model` on `data`, or go on with that search, and export the winner.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from search.cli import Parser, number, say
-from search.data_flags import FLAGS, add_data_flags, reading_from
+from search.data_flags import add_data_flags, reading_from
 from trainables.errors import InputError
 from trainables.models import find_model, read_model
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trainables.data.parts import Dataset
     from trainables.trainer import Recipe
 
-_SETTLED_BY_EXPORT = ("model", "metric", "set", *(name for name in FLAGS if name != "features"))
+_SETTLED_BY_EXPORT = ("model", "metric", "set")
 
 
 @dataclass(frozen=True)
@@ -87,25 +87,24 @@ def _from_export(args: argparse.Namespace) -> _Job:
             raise InputError(f"--{name.replace('_', '-')} is settled by {args.export}")
 
     from search.best import Best
+    from search.reading import make_source
     from search.survey import short_form
     from trainables import runtime
     from trainables.chance import has_cold_validation
     from trainables.data.load import load
-    from trainables.data.source import locate
 
     file = args.export / "best.yaml" if args.export.is_dir() else args.export
     best = Best.read(file)
     recipe = best.recipe(file.parent)
-    moved = {
-        "location": locate(args.data or best.data.location),
-        "features": args.features or best.data.features,
-    }
-    source = best.data.model_copy(update=moved)
+    # The file may have moved, or been saved in another way: the fingerprint decides.
+    given = {name: value for name, value in reading_from(args).items() if value is not None}
+    stored = best.data.model_dump(exclude={"location"})
+    source = make_source(args.data or best.data.location, stored | given)
     dataset = load(source, find_model(recipe.model, recipe.code).task)
     if dataset.fingerprint != best.fingerprint:
         raise InputError(
-            f"{source.location} is not the data that this export was tuned on; "
-            "to train on other data, use --model and --set"
+            f"{source.location} is not the data that this export was tuned on, "
+            "or is read otherwise; to train on other data, use --model and --set"
         )
     say(short_form(source, dataset))
     if best.format_version == 1 and has_cold_validation(dataset.training):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -164,3 +165,11 @@ def test_it_gives_a_warm_start():
     options = {"trials": 2, "set": {"epochs": 2}, "confirm_seeds": 0, "baselines": False}
     found = api.search("lightgcn", "ratings.csv", warm_start="interrupted", **options)
     assert trials(found.folder)[1]["lr"] == "0.05"
+
+
+def test_a_file_that_is_now_refused_retrains_with_the_flag_that_the_message_gives(command):
+    table = pd.read_csv("ratings.csv", dtype=str)
+    table.assign(event=["view", "remove"] * (len(table) // 2)).to_csv("log.csv", index=False)
+    code, _, err = command(train, "plain --data log.csv")
+    flag = re.search(r"--columns \S+", err)[0]
+    assert (code, command(train, f"plain --data log.csv {flag}")[0]) == (2, 0)

@@ -190,3 +190,10 @@ def test_every_table_with_a_row_a_node_is_folded_in_by_its_nodes():
     assert all(torch.equal(folded[name], weights[name]) for name in ("bias", "layer"))
     with pytest.raises(ValueError, match="nothing can be folded in"):
         fold_in({"by_pair": torch.rand(80)}, {"by_pair": torch.rand(83)}, before, after)
+
+
+def test_no_list_holds_an_event_of_a_kind_that_was_left_out(no_ray):
+    table = made_up.dislikes()
+    log = table.assign(event=table.pop("rating").map({5: "purchase", 1: "remove_from_cart"}))
+    lists = api.search("itemknn", log, reading={"events": "purchase"}, **QUICK).load().recommend()
+    assert lists.merge(log, left_on=["user", "item"], right_on=["user_id", "item_id"]).empty

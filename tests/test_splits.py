@@ -137,3 +137,10 @@ def test_memory_follows_the_interactions_and_not_users_times_items(tmp_path):
         validate()
     largest = max(event.cpu_memory_usage for event in profile.events())
     assert 0 < max(peak, largest) < dataset.training.users * dataset.training.items / 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cut_in_time_is_that_of_a_stable_sort_with_ties_in_the_seeds_order(seed):
+    _, times, part = dealt("time", seed)
+    order = np.random.default_rng(seed).permutation(len(times))
+    assert (np.diff(part[order[np.argsort(times[order], kind="stable")]]) >= 0).all()

@@ -19,11 +19,12 @@ def deal(
     _, valid_share, test_share = source.ratios
     if source.split in ("random", "time"):
         valid, test = (int(len(pairs) * share + 1e-6) for share in (valid_share, test_share))
-        in_order = np.repeat(np.arange(3, dtype=np.int8), [len(pairs) - valid - test, valid, test])
-        if source.split == "random":
-            return rng.permutation(in_order)
-        parts = np.empty(len(pairs), np.int8)
-        parts[_chronological(len(pairs), times, rng)] = in_order
+        if times is None or source.split == "random":
+            sizes = [len(pairs) - valid - test, valid, test]
+            return rng.permutation(np.repeat(np.arange(3, dtype=np.int8), sizes))
+        order, parts = rng.permutation(len(pairs)), np.empty(len(pairs), np.int8)
+        shuffled = times[order]
+        parts[order] = _latest(shuffled, valid + test).astype(np.int8) + _latest(shuffled, test)
         return parts
 
     order = _chronological(len(pairs), times, rng)
@@ -61,9 +62,13 @@ def settle_split(
         return "random", None
     part = deal(pairs, times, source.model_copy(update={"split": "time"}))
     owners = _owners(pairs, times, graph)
-    trained = pairs[part == 0] if graph else owners[part == 0]
-    fewest = min(int(np.isin(np.unique(owners[part == held]), trained).sum()) for held in (1, 2))
-    if fewest >= min(_ENOUGH_USERS, _ENOUGH_SHARE * len(np.unique(owners))):
+
+    def present(ids: NDArray[np.int32]) -> NDArray[np.bool_]:
+        return np.bincount(ids.ravel(), minlength=pairs.max() + 1) > 0
+
+    trained = present((pairs if graph else owners)[part == 0])
+    fewest = min(int((present(owners[part == held]) & trained).sum()) for held in (1, 2))
+    if fewest >= min(_ENOUGH_USERS, _ENOUGH_SHARE * present(owners).sum()):
         return "time", "split by time, since the file has times; --split random ignores them"
     who = "node" if graph else "user"
     return "latest", (
@@ -79,6 +84,16 @@ def _owners(pairs: Pairs, times: NDArray[np.float64] | None, graph: bool) -> NDA
     arrived = np.full(pairs.max() + 1, np.inf)
     np.minimum.at(arrived, pairs.ravel(), times.repeat(2))
     return np.where(arrived[pairs[:, 1]] > arrived[pairs[:, 0]], pairs[:, 1], pairs[:, 0])
+
+
+def _latest(times: NDArray[np.float64], count: int) -> NDArray[np.bool_]:
+    """Which would come last in a stable sort, without the cost of one."""
+    if not count:
+        return np.zeros(len(times), bool)
+    cut = np.partition(times, -count)[-count]
+    late = times > cut
+    late[np.flatnonzero(times == cut)[late.sum() - count :]] = True
+    return late
 
 
 def _chronological(

@@ -37,7 +37,7 @@ class Events:
     right: pd.Series
     times: NDArray[np.float64] | None = None
     layout: Layout | None = None
-    # Both ids of the rows that a rating or a label has left out.
+    # Both ids of the rows that a rating, a label or `--events` has left out.
     unwanted: tuple[pd.Series, pd.Series] | None = None
     # The file says that its two columns are the two sides of a graph.
     two_sided: bool = False
@@ -73,8 +73,11 @@ def read_events(
         table = _with_ids(table, chosen[role], role, survey)
     if task == "recommend" and not (source.columns or every_row):
         table = _user_first(table, chosen[first], chosen[second], survey)
-    table = _only(table, wanted_events(table, chosen, source, survey, held_out=bool(like)))
-    keep = liked(table, chosen, source.min_rating, survey, held_out=bool(like))
+    wanted = wanted_events(table, chosen, source, survey, held_out=bool(like))
+    keep = wanted.copy()
+    keep[wanted] = liked(
+        _only(table, wanted), chosen, source.min_rating, survey, held_out=bool(like)
+    )
     left, right = (table.rows[chosen[role]].rename(cells.files) for role in pair)
     names = (plain(table.names.get(chosen[role], "")) for role in pair)
     events = Events(left, right, layout=Layout(cells.layout, columns, chosen))
