@@ -18,10 +18,10 @@ from trainables.data.load import load
 from trainables.data.parts import Task, TrainingData
 from trainables.data.source import NAMES, Source
 from trainables.errors import DivergedError
-from trainables.metrics import DEFAULTS
+from trainables.evaluation.metrics import DEFAULTS
 from trainables.models import find_model
 from trainables.params import without_idle
-from trainables.trainer import Curve, Recipe, Trainer
+from trainables.training.trainer import Curve, Recipe, Trainer
 
 Point = dict[str, Any]
 

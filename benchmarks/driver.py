@@ -39,7 +39,7 @@ def _director(bench: Bench, trials: int) -> Any:
 def _reports(seconds: float) -> Iterator[Any]:
     """A report a second, as a real trial sends; each has a better score than the last."""
     from search.messages import Progress
-    from trainables.trainer import Validation
+    from trainables.training.trainer import Validation
 
     count, level = max(1, math.ceil(seconds)), random.random()
     for step in range(1, count + 1):

@@ -9,7 +9,7 @@ from search.best import Best
 from trainables.data.load import load
 from trainables.data.source import Source
 from trainables.model import timed
-from trainables.trainer import Trainer
+from trainables.training.trainer import Trainer
 
 
 def _show(name: str, run: Run) -> None:

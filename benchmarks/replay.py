@@ -23,7 +23,7 @@ from search.sampler import distribution, scored
 from search.standings import Standings
 from search.stopping import Yardstick
 from trainables.params import Choice
-from trainables.trainer import Curve, Validation
+from trainables.training.trainer import Curve, Validation
 
 SEEDS = 30
 # The budget, in whole trainings of average cost.

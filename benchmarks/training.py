@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks import inputs
 from benchmarks.race import Bench, Contender, race
-from trainables.backends import available_backends
+from trainables.ops.backends import available_backends
 
 _SETTINGS = {"embedding_dim": 64, "layers": 3, "batch_size": 2048, "lr": 1e-3, "sampling": "pairs"}
 PARAMS: dict[str, dict[str, Any]] = {

@@ -6,7 +6,7 @@ from typing import Any
 from search.comparison import sign
 from search.plan import Plan
 from trainables.data.building import SIDES_IGNORED
-from trainables.metrics import Metric
+from trainables.evaluation.metrics import Metric
 
 # Validation and test disagree if they are so many standard errors apart, and the lower one keeps
 # under this share of the higher one's rise above guessing.

@@ -56,7 +56,7 @@ def search(
     from search.machines import Machines
     from search.planning import make_plan
     from search.searching import run_search
-    from trainables.final import give_back_ratio, refit_ratio
+    from trainables.training.final import give_back_ratio, refit_ratio
 
     machines = Machines(
         address=cluster.find_address(options.get("address")),

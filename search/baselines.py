@@ -19,7 +19,7 @@ from trainables.data.parts import Network, Task, TrainingData
 from trainables.errors import reason_for
 from trainables.memory import total_memory
 from trainables.models import find_model
-from trainables.trainer import Recipe, Trainer
+from trainables.training.trainer import Recipe, Trainer
 
 NAMES: dict[Task, tuple[str, ...]] = {
     "recommend": ("popularity", "itemknn", "ease"),

@@ -12,7 +12,7 @@ from trainables.data.source import Source
 from trainables.errors import InputError
 from trainables.models import digest, read_model
 from trainables.params import explain
-from trainables.trainer import Recipe
+from trainables.training.trainer import Recipe
 
 
 class Best(BaseModel):

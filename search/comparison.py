@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from trainables.final import Final
+from trainables.training.final import Final
 
 CONFIDENCE = 0.95
 

@@ -19,7 +19,7 @@ from search.findings import Contender, Findings
 from search.pool import Failure, Job, Pool
 from search.record import Record
 from trainables.errors import SearchError
-from trainables.fold_in import FOLDING_LOSS
+from trainables.training.fold_in import FOLDING_LOSS
 
 
 class Closing:

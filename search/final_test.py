@@ -20,8 +20,8 @@ from search.store import Store
 from search.timetable import Timetable
 from trainables import runtime
 from trainables.errors import SearchError
-from trainables.final import Final
-from trainables.serving import Served
+from trainables.training.final import Final
+from trainables.training.served import Served
 
 # An interrupted search does not wait longer than this for its test.
 _HURRIED_SECONDS = 8.0

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from search.record import Record
-from trainables.final import Final
-from trainables.serving import Served
+from trainables.training.final import Final
+from trainables.training.served import Served
 
 
 @dataclass(eq=False)

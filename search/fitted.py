@@ -18,12 +18,12 @@ from trainables.data.ids import as_ids, as_pairs
 from trainables.data.parts import Interactions, Network, Task
 from trainables.data.sides import find_nodes
 from trainables.errors import InputError
-from trainables.evaluation import as_columns
-from trainables.link_lists import audiences, not_new
-from trainables.metrics import MAX_K
-from trainables.ranking import Ranker
+from trainables.evaluation.evaluator import as_columns
+from trainables.evaluation.link_lists import audiences, not_new
+from trainables.evaluation.metrics import MAX_K
+from trainables.evaluation.ranking import Ranker
 from trainables.scoring import Computed, Dot, Scorer
-from trainables.serving import for_everyone
+from trainables.training.served import for_everyone
 
 Mask = NDArray[np.bool_]
 _SHOWN_IDS = 5

@@ -13,7 +13,7 @@ from trainables.data.parts import TrainingData
 from trainables.errors import HungError, reason_for
 from trainables.model import Learner
 from trainables.models import find_model
-from trainables.trainer import Recipe
+from trainables.training.trainer import Recipe
 
 # One step or validation may take this share of the search's time, within these limits.
 _SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.25, 10.0, 300.0

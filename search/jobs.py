@@ -9,15 +9,15 @@ import safetensors.torch
 from torch import Tensor
 
 from search.record import NO_TRIAL, Record
-from trainables.blend import Blend, Member
-from trainables.blending import choose_weights
 from trainables.data.parts import Dataset, Interactions, TrainingData
-from trainables.final import Final, finalise
-from trainables.metrics import Metric
+from trainables.evaluation.metrics import Metric
 from trainables.model import Model
 from trainables.models import BLEND
-from trainables.serving import Served, give_back
-from trainables.trainer import Recipe, Trainer
+from trainables.training.blend import Blend, Member
+from trainables.training.blend_weights import choose_weights
+from trainables.training.final import Final, finalise
+from trainables.training.served import Served, give_back
+from trainables.training.trainer import Recipe, Trainer
 
 SCORE = "score"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from search.budget import Budget
 from search.stopping import Yardstick
-from trainables.trainer import Curve, Recipe, Validation
+from trainables.training.trainer import Curve, Recipe, Validation
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from search.files import FORMAT_VERSION
 from search.plan import Plan
 from search.record import Record
 from search.study import STUDY_NAME, stored_study
-from trainables.chance import has_cold_validation
+from trainables.evaluation.chance import has_cold_validation
 
 
 def migrate(journal: Path, plan: Plan) -> None:

@@ -15,7 +15,7 @@ from trainables.data.parts import Dataset, Task
 from trainables.data.source import Source
 from trainables.model import Model
 from trainables.models import digest, find_model
-from trainables.trainer import Recipe
+from trainables.training.trainer import Recipe
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ from trainables.data.load import DEFAULT_DATA
 from trainables.data.parts import Dataset, Task
 from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
-from trainables.metrics import Metric
+from trainables.evaluation.metrics import Metric
 from trainables.model import Model
 from trainables.models import find_model, model_names, read_model
 from trainables.params import Range

@@ -12,7 +12,7 @@ from search.reporting.page import write_report
 from search.store import export_basis
 from search.summary import summarise
 from search.verdict import verdict
-from trainables.fold_in import FOLDING_LOSS
+from trainables.training.fold_in import FOLDING_LOSS
 
 
 class Publisher:

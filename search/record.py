@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from trainables.models import digest
-from trainables.trainer import Curve, Validation
+from trainables.training.trainer import Curve, Validation
 
 # The number of a baseline or a blend, which are scored as trials are but are not in the study.
 NO_TRIAL = -1

@@ -11,7 +11,7 @@ from search.hangs import patience_for, watched
 from search.messages import Assignment, Progress
 from trainables import runtime
 from trainables.data.parts import TrainingData
-from trainables.trainer import Trainer
+from trainables.training.trainer import Trainer
 
 # A report costs milliseconds, so quick validations are sent together.
 _SLICE_SECONDS = 1.0

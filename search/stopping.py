@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Self
 
 from search.record import Record
-from trainables.trainer import Curve
+from trainables.training.trainer import Curve
 
 # No trial is judged before this many validations, nor before this share of the leader's cost.
 _VALIDATIONS, _GRACE = 4, 0.5

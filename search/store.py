@@ -16,7 +16,7 @@ from search.plan import Plan
 from search.record import NO_TRIAL, Record
 from search.standings import Standings
 from search.study import Study
-from trainables.final import Final
+from trainables.training.final import Final
 
 
 class Store:

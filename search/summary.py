@@ -9,11 +9,11 @@ from search.comparison import compare, over_seeds, paired_interval
 from search.findings import Contender, Findings
 from search.plan import Plan
 from search.record import NO_TRIAL
-from trainables.chance import chance, coldness
 from trainables.data.parts import Interactions, TrainingData
-from trainables.final import Final
-from trainables.link_lists import LIST_METRIC
-from trainables.metrics import Metric
+from trainables.evaluation.chance import chance, coldness
+from trainables.evaluation.link_lists import LIST_METRIC
+from trainables.evaluation.metrics import Metric
+from trainables.training.final import Final
 
 DEFAULT = "default"
 # Every claim of a win passes this test first, so it is stricter than the others.

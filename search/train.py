@@ -14,7 +14,7 @@ from trainables.models import find_model, read_model
 
 if TYPE_CHECKING:
     from trainables.data.parts import Dataset
-    from trainables.trainer import Recipe
+    from trainables.training.trainer import Recipe
 
 _SETTLED_BY_EXPORT = ("model", "metric", "set")
 
@@ -65,8 +65,8 @@ def _from_flags(args: argparse.Namespace) -> _Job:
 
     from search.reading import read_data
     from trainables import runtime
-    from trainables.metrics import Metric
-    from trainables.trainer import Recipe
+    from trainables.evaluation.metrics import Metric
+    from trainables.training.trainer import Recipe
 
     recipe = Recipe(
         model=name,
@@ -90,8 +90,8 @@ def _from_export(args: argparse.Namespace) -> _Job:
     from search.reading import make_source
     from search.survey import short_form
     from trainables import runtime
-    from trainables.chance import has_cold_validation
     from trainables.data.load import load
+    from trainables.evaluation.chance import has_cold_validation
 
     file = args.export / "best.yaml" if args.export.is_dir() else args.export
     best = Best.read(file)
@@ -122,9 +122,9 @@ def _from_export(args: argparse.Namespace) -> _Job:
 def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
     from search import console
     from trainables import runtime
-    from trainables.final import finalise
     from trainables.memory import require_memory
-    from trainables.trainer import Trainer
+    from trainables.training.final import finalise
+    from trainables.training.trainer import Trainer
 
     runtime.configure(threads)
     model = find_model(job.recipe.model, job.recipe.code)

@@ -4,9 +4,9 @@ from scipy.sparse import csr_array
 
 from trainables.data.parts import HeldOut, Interactions, Network, distinct
 from trainables.data.sample import sample_interactions
-from trainables.metrics import DEFAULTS
+from trainables.evaluation.metrics import DEFAULTS
 from trainables.models import find_model
-from trainables.trainer import Recipe, Trainer
+from trainables.training.trainer import Recipe, Trainer
 
 # A model of the user's whose trials last long enough to be caught in the middle.
 SLOW_MODEL = """

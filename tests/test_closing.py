@@ -19,11 +19,11 @@ from search.record import Record
 from tests.helpers import make_trainer, write_split
 from tests.launching import trials
 from tests.without_ray import without_ray
-from trainables.blending import choose_weights
-from trainables.final import Final
+from trainables.evaluation.metrics import Metric
 from trainables.graph import ones_at
-from trainables.metrics import Metric
 from trainables.scoring import Dot
+from trainables.training.blend_weights import choose_weights
+from trainables.training.final import Final
 
 QUICK = {"embedding_dim": 8, "epochs": 16}
 

@@ -12,14 +12,14 @@ import safetensors.torch
 import torch
 
 from tests.helpers import as_set, make_trainer, network_with_hubs, to_dense
-from trainables.backends import BACKENDS, DEFAULT_BACKEND, available_backends
 from trainables.data.parts import HeldOut
 from trainables.errors import DivergedError
-from trainables.final import finalise
 from trainables.model import Learner
 from trainables.models import find_model, model_names
+from trainables.ops.backends import BACKENDS, DEFAULT_BACKEND, available_backends
 from trainables.params import Range
-from trainables.trainer import Recipe
+from trainables.training.final import finalise
+from trainables.training.trainer import Recipe
 
 NOISY = {"dropout": 0.3, "edge_dropout": 0.3, "embedding_dim": 16, "lr": 0.02, "epochs": 6}
 LEARNERS = [name for name in model_names() if issubclass(find_model(name), Learner)]
@@ -233,7 +233,7 @@ def test_is_documented(name):
 
 def test_trains_without_ray_or_optuna():
     code = (
-        "import sys, trainables.data.load, trainables.trainer as t, trainables.models as m;"
+        "import sys, trainables.data.load, trainables.training.trainer as t, trainables.models as m;"
         "[m.find_model(name) for name in m.model_names()];"
         "print(sorted({'ray', 'optuna', 'search'} & sys.modules.keys()))"
     )

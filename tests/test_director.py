@@ -21,7 +21,7 @@ from search.study import Study
 from trainables.data.source import Source
 from trainables.models import find_model
 from trainables.models.lightgcn import LightGCNParams
-from trainables.trainer import Validation
+from trainables.training.trainer import Validation
 
 
 @pytest.fixture

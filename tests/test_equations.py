@@ -17,8 +17,8 @@ from tests.helpers import (
     tiny_network,
     to_dense,
 )
-from trainables import dropout as dropout_module
 from trainables.models import find_model, model_names
+from trainables.ops import dropout as dropout_module
 
 pytestmark = pytest.mark.usefixtures("float64")
 

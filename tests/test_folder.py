@@ -142,9 +142,10 @@ def test_a_leader_that_time_cut_short_goes_on_where_it_was(no_ray, tmp_path, mon
     with monkeypatch.context() as patch:
         # The time is up at its 160th step.
         patch.setattr(
-            "trainables.trainer.Trainer.validation_seconds", lambda t: 1e6 * (t.step == 160)
+            "trainables.training.trainer.Trainer.validation_seconds",
+            lambda t: 1e6 * (t.step == 160),
         )
-        patch.setattr("trainables.trainer.Trainer.closing_seconds", lambda _: 0.01)
+        patch.setattr("trainables.training.trainer.Trainer.closing_seconds", lambda _: 0.01)
         cut = api.search("slow.py", "sample", trials=1, time=500, out="out", **options)
     assert "It goes on if you run this again" in " ".join(cut.verdict)
     longer = api.search(out="out", trials=2, time=600)

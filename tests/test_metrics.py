@@ -5,12 +5,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from torch_geometric import metrics as pyg
 
 from tests.helpers import all_known, as_set, make_trainer, random_pairs, to_dense
-from trainables import ranking
 from trainables.data.parts import HeldOut, no_pairs
 from trainables.errors import InputError
-from trainables.evaluation import LinkEvaluator, RankingEvaluator
-from trainables.metrics import Metric
-from trainables.ranking import Ranker
+from trainables.evaluation import ranking
+from trainables.evaluation.evaluator import LinkEvaluator, RankingEvaluator
+from trainables.evaluation.metrics import Metric
+from trainables.evaluation.ranking import Ranker
 from trainables.scoring import Computed, Dot
 
 CPU = torch.device("cpu")

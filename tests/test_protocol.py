@@ -12,12 +12,12 @@ from search import api, train
 from tests import made_up
 from tests.helpers import all_known, as_set, make_trainer, random_pairs
 from tests.reading import ROWS, parts, read, text
-from trainables.chance import chance
 from trainables.data.parts import HeldOut, no_pairs
 from trainables.data.scaling import scale_columns
 from trainables.errors import InputError
-from trainables.evaluation import RankingEvaluator
-from trainables.metrics import Metric
+from trainables.evaluation.chance import chance
+from trainables.evaluation.evaluator import RankingEvaluator
+from trainables.evaluation.metrics import Metric
 from trainables.models import find_model, model_names
 from trainables.scoring import Dot
 

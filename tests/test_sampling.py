@@ -6,7 +6,7 @@ import torch
 
 from tests.helpers import as_set, random_pairs, tiny_network
 from trainables.data.parts import distinct
-from trainables.dropout import dropout_mask
+from trainables.ops.dropout import dropout_mask
 from trainables.sampling import NonEdgeSampler, TripleSampler
 
 

@@ -12,10 +12,10 @@ from tests import made_up
 from tests.helpers import make_trainer, random_pairs, tiny_interactions
 from tests.reading import read
 from trainables.data.sample import sample_interactions
-from trainables.fold_in import fold_in
 from trainables.models import find_model
-from trainables.serving import give_back
-from trainables.trainer import Recipe
+from trainables.training.fold_in import fold_in
+from trainables.training.served import give_back
+from trainables.training.trainer import Recipe
 
 QUICK = {"trials": 1, "confirm_seeds": 0, "baselines": False}
 TRAINED = {"embedding_dim": 16, "epochs": 60, "lr": 0.05, "l2": 1e-3}

@@ -16,7 +16,7 @@ from tests.launching import trials
 from trainables.models import find_model, model_names
 from trainables.models.lightgcn import LightGCNParams
 from trainables.params import Choice, Unless
-from trainables.trainer import Validation
+from trainables.training.trainer import Validation
 
 QUICK = {"confirm_seeds": 0, "baselines": False}
 SOFTMAX = {"negatives", "temperature", "norm_power"}

@@ -15,7 +15,7 @@ from tests import made_up
 from tests.helpers import write_split
 from tests.without_ray import without_ray
 from trainables.models.lightgcn import LightGCNParams
-from trainables.trainer import Validation
+from trainables.training.trainer import Validation
 
 QUICK = {"embedding_dim": 8, "epochs": 16}
 AHEAD, LEVEL, BEHIND = (0.01, 0.02), (-0.01, 0.02), (-0.02, -0.01)

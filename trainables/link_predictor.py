@@ -11,7 +11,7 @@ from pydantic import Field
 from torch import Tensor
 
 from trainables.data.parts import Network, keys_of
-from trainables.evaluation import as_columns
+from trainables.evaluation.evaluator import as_columns
 from trainables.graph import adjacency
 from trainables.losses import link_loss
 from trainables.model import Learner

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from trainables.backends import csr_tensor
+from trainables.ops.backends import csr_tensor
+from trainables.ops.normalize import unit_rows
 from trainables.sparse import Pattern, SparseMatrix, group, pick
-from trainables.unit import unit_rows
 
 
 def pair_scores(blocks: Sequence[Tensor], a: Tensor, b: Tensor) -> Tensor:

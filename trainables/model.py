@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from trainables.data.parts import HeldOut, Task
 from trainables.errors import DivergedError
-from trainables.evaluation import Outcome, Scores, evaluator
-from trainables.metrics import Metric
+from trainables.evaluation.evaluator import Outcome, Scores, evaluator
+from trainables.evaluation.metrics import Metric
 from trainables.params import Params, TrainedParams
 from trainables.scoring import Scorer
 

@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from trainables.backends import BACKENDS, DEFAULT_BACKEND, installed
 from trainables.errors import InputError, unknown
+from trainables.ops.backends import BACKENDS, DEFAULT_BACKEND, installed
 
 Value = bool | int | float | str
 

@@ -10,9 +10,9 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from trainables.data.parts import Interactions, Pairs, no_pairs
-from trainables.evaluation import RankingEvaluator
+from trainables.evaluation.evaluator import RankingEvaluator
+from trainables.evaluation.metrics import Metric
 from trainables.losses import bpr, sampled_softmax
-from trainables.metrics import Metric
 from trainables.model import Learner, timed
 from trainables.params import Averaging, Choice, LrHalving, Only, Params, Range, TrainedParams
 from trainables.sampling import TripleSampler

@@ -10,8 +10,8 @@ import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
-from trainables.backends import BACKENDS, DEFAULT_BACKEND, Multiply
-from trainables.dropout import dropout
+from trainables.ops.backends import BACKENDS, DEFAULT_BACKEND, Multiply
+from trainables.ops.dropout import dropout
 
 
 def group(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:

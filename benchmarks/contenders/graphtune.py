@@ -5,9 +5,9 @@ from scipy.sparse import csr_array
 from benchmarks.contenders import Calls
 from trainables import runtime
 from trainables.data.parts import HeldOut, Interactions, Network, TrainingData
-from trainables.metrics import DEFAULTS
+from trainables.evaluation.metrics import DEFAULTS
 from trainables.models import find_model
-from trainables.trainer import Recipe, Trainer
+from trainables.training.trainer import Recipe, Trainer
 
 
 def build(model: str, data: dict[str, Any], params: dict[str, Any], device: str) -> Calls:

@@ -43,7 +43,7 @@ def find_model(name: str, code: str | None = None) -> "type[Model]":
     if code is not None:
         return _own_model(f"{name}.py", code)
     if name == BLEND:
-        return importlib.import_module("trainables.blend").MODEL
+        return importlib.import_module("trainables.training.blend").MODEL
     if name not in model_names():
         raise unknown("model", name, model_names())
     return importlib.import_module(f"{__name__}.{name}").MODEL

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trainables.model import Model
-from trainables.paths import path_scorer
+from trainables.ops.paths import path_scorer
 from trainables.scoring import Scorer
 
 

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.parts import Network
-from trainables.dropout import dropout
 from trainables.features import IDF, scaled_features
 from trainables.link_predictor import LinkParams, LinkPredictor
 from trainables.losses import link_loss
+from trainables.ops.dropout import dropout
+from trainables.ops.normalize import unit_rows
 from trainables.params import Choice, Only, Range
 from trainables.sparse import SparseMatrix
-from trainables.unit import unit_rows
 
 _LINEAR = Only("propagation", "linear")
 

@@ -8,10 +8,10 @@ from pydantic import Field
 from scipy.sparse import csr_array
 
 from trainables.data.parts import Interactions
+from trainables.evaluation.ranking import Ranker
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model
 from trainables.params import Params, Range
-from trainables.ranking import Ranker
 from trainables.scoring import SparseDot
 
 

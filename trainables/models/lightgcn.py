@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.parts import Interactions
-from trainables.dropout import dropout
 from trainables.graph import adjacency
+from trainables.ops.dropout import dropout
 from trainables.params import Choice, GraphParams, Range
 from trainables.recommender import Recommender, RecommenderParams
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.parts import Interactions
-from trainables.dropout import dropout
+from trainables.ops.dropout import dropout
 from trainables.params import Choice, Range
 from trainables.recommender import Recommender, RecommenderParams
 from trainables.sparse import pick

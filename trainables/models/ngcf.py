@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
 
-from trainables import dropout
 from trainables import params as p
 from trainables.data.parts import Interactions
 from trainables.graph import adjacency
+from trainables.ops import dropout
+from trainables.ops.normalize import unit_rows
 from trainables.params import Choice, GraphParams, Range
 from trainables.recommender import BatchSize, Recommender, RecommenderParams
 from trainables.sparse import pick
-from trainables.unit import unit_rows
 
 _SLOPE = 0.2
 _CHUNK_ROWS = 2048

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.parts import Interactions
-from trainables.dropout import dropout, noise_like
 from trainables.graph import adjacency
 from trainables.losses import info_nce
+from trainables.ops.dropout import dropout, noise_like
 from trainables.params import Choice, GraphParams, Range, Unless
 from trainables.recommender import Recommender, RecommenderParams
 from trainables.sparse import pick

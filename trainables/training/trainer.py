@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainables.blend import Blend
 from trainables.data.parts import TrainingData
 from trainables.errors import DivergedError
-from trainables.evaluation import Scores
-from trainables.metrics import Metric
+from trainables.evaluation.evaluator import Scores
+from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
-from trainables.optimizer import Descent
+from trainables.training.blend import Blend
+from trainables.training.optimizer import Descent
 
 # Weights are sent, stored, read back and written twice more.
 _EXPORT_BYTES_A_SECOND = 50e6

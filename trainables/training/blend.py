@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from trainables.data.parts import Interactions
 from trainables.model import Learner, Model
 from trainables.models import find_model
-from trainables.optimizer import Descent
 from trainables.params import Params
 from trainables.scoring import Computed
+from trainables.training.optimizer import Descent
 
 
 class Member(BaseModel):

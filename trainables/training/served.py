@@ -11,13 +11,13 @@ from torch import Tensor
 
 from trainables.data.parts import Dataset, Interactions, TrainingData, no_pairs
 from trainables.errors import DivergedError
-from trainables.fold_in import fold_in
+from trainables.evaluation.ranking import Ranker
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model
-from trainables.ranking import Ranker
 from trainables.scoring import Computed, Dot, Scorer, SparseDot
 from trainables.sparse import SparseMatrix
-from trainables.trainer import Question, Recipe, never, train_again
+from trainables.training.fold_in import fold_in
+from trainables.training.trainer import Question, Recipe, never, train_again
 
 # A user who was not trained on is served as the mean of so many who have the same items.
 _STAND_INS = 8

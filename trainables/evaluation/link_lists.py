@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 
 from trainables.data.parts import Network, Pairs
-from trainables.evaluation import Known, RankingEvaluator
-from trainables.metrics import Metric
+from trainables.evaluation.evaluator import Known, RankingEvaluator
+from trainables.evaluation.metrics import Metric
 from trainables.scoring import Scorer
 
 # Lists of the length that `search.recommend` gives by default.

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from trainables.data.parts import HeldOut, Interactions, Network, TrainingData
-from trainables.evaluation import JACKKNIFE_GROUPS, LinkEvaluator, findable
-from trainables.final import Final
-from trainables.metrics import Metric
+from trainables.evaluation.evaluator import JACKKNIFE_GROUPS, LinkEvaluator, findable
+from trainables.evaluation.metrics import Metric
 from trainables.scoring import Dot
+from trainables.training.final import Final
 
 # Random lists are drawn until they hold so many places in all, or each user has had so many.
 _PLACES, _LISTS = 5_000_000, 200

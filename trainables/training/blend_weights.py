@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.blend import spread
 from trainables.data.parts import Interactions
+from trainables.evaluation.metrics import Metric, ndcg
 from trainables.graph import ones_at
-from trainables.metrics import Metric, ndcg
 from trainables.scoring import FEW_USERS, Scorer
+from trainables.training.blend import spread
 
 # So many settle a handful of weights, and on large data cost a part of one validation.
 _USERS = 4096

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trainables.data.parts import Dataset, Network
-from trainables.evaluation import Scores
-from trainables.link_lists import LIST_METRIC, list_recalls
-from trainables.metrics import Metric
-from trainables.serving import Served
-from trainables.trainer import Question, Recipe, never, train_again
+from trainables.evaluation.evaluator import Scores
+from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
+from trainables.evaluation.metrics import Metric
+from trainables.training.served import Served
+from trainables.training.trainer import Question, Recipe, never, train_again
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from trainables.data.parts import HeldOut, Interactions, Pairs, TrainingData
 from trainables.errors import DivergedError
-from trainables.metrics import Metric
-from trainables.ranking import Ranker
+from trainables.evaluation.metrics import Metric
+from trainables.evaluation.ranking import Ranker
 from trainables.scoring import Scorer
 
 Scores = dict[str, float]
