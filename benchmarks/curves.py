@@ -14,8 +14,8 @@ from typing import Any
 from benchmarks.inputs import real
 from benchmarks.race import ROOT
 from trainables import runtime
+from trainables.data.dataset import Task, TrainingData
 from trainables.data.load import load
-from trainables.data.parts import Task, TrainingData
 from trainables.data.source import NAMES, Source
 from trainables.errors import DivergedError
 from trainables.evaluation.metrics import DEFAULTS

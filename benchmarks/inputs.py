@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from trainables.data.dataset import Interactions, Network, distinct
 from trainables.data.load import load
-from trainables.data.parts import Interactions, Network, distinct
 from trainables.data.source import Source
 
 # Users, items and interactions.

@@ -5,7 +5,7 @@ from typing import Any
 
 from search.comparison import sign
 from search.plan import Plan
-from trainables.data.building import SIDES_IGNORED
+from trainables.data.build import SIDES_IGNORED
 from trainables.evaluation.metrics import Metric
 
 # Validation and test disagree if they are so many standard errors apart, and the lower one keeps

@@ -15,7 +15,7 @@ from search.pool import Failure, Job, collect, submit
 from search.record import NO_TRIAL, Record
 from search.space import Space
 from search.study import Study
-from trainables.data.parts import Network, Task, TrainingData
+from trainables.data.dataset import Network, Task, TrainingData
 from trainables.errors import reason_for
 from trainables.memory import total_memory
 from trainables.models import find_model

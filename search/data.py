@@ -22,9 +22,9 @@ def _show(args: argparse.Namespace) -> int:
         raise InputError(f"name the data: {DATA_HELP}")
 
     from search.reading import make_source
-    from search.survey import long_form, survey
-    from search.tabling import usual_task
     from trainables.data.load import load
+    from trainables.data.readers.in_memory import usual_task
+    from trainables.data.summary import long_form, survey
 
     source = make_source(args.data, reading_from(args))
     dataset = load(source, args.task or usual_task(source.location, source.features))

@@ -14,8 +14,8 @@ from search.export_files import naming, read_arrays, read_weights
 from search.files import read_json
 from search.stored_data import restore_data
 from trainables import runtime
+from trainables.data.dataset import Interactions, Network, Task
 from trainables.data.ids import as_ids, as_pairs
-from trainables.data.parts import Interactions, Network, Task
 from trainables.data.sides import find_nodes
 from trainables.errors import InputError
 from trainables.evaluation.evaluator import as_columns

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 from search.budget import Budget
-from trainables.data.parts import TrainingData
+from trainables.data.dataset import TrainingData
 from trainables.errors import HungError, reason_for
 from trainables.model import Learner
 from trainables.models import find_model

@@ -9,7 +9,7 @@ import safetensors.torch
 from torch import Tensor
 
 from search.record import NO_TRIAL, Record
-from trainables.data.parts import Dataset, Interactions, TrainingData
+from trainables.data.dataset import Dataset, Interactions, TrainingData
 from trainables.evaluation.metrics import Metric
 from trainables.model import Model
 from trainables.models import BLEND

@@ -10,9 +10,9 @@ from search.record import Record
 from search.request import as_flags
 from search.sampler import distribution
 from search.space import Space
-from search.survey import survey
-from trainables.data.parts import Dataset, Task
+from trainables.data.dataset import Dataset, Task
 from trainables.data.source import Source
+from trainables.data.summary import survey
 from trainables.model import Model
 from trainables.models import digest, find_model
 from trainables.training.trainer import Recipe

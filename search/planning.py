@@ -26,9 +26,9 @@ from search.request import (
 from search.space import Space
 from search.standings import FINALISTS
 from search.study import read_journal
-from search.tabling import as_files, usual_task
+from trainables.data.dataset import Dataset, Task
 from trainables.data.load import DEFAULT_DATA
-from trainables.data.parts import Dataset, Task
+from trainables.data.readers.in_memory import as_files, usual_task
 from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
 from trainables.evaluation.metrics import Metric

@@ -9,12 +9,12 @@ from pydantic import ValidationError
 from search.cli import say
 from search.data_flags import FLAGS
 from search.options import refused
-from search.survey import short_form
-from trainables.data.building import why_untunable
+from trainables.data.build import why_untunable
+from trainables.data.dataset import Dataset, Task
+from trainables.data.datasets.download import UnavailableError
 from trainables.data.load import DEFAULT_DATA, load
-from trainables.data.named import UnavailableError
-from trainables.data.parts import Dataset, Task
 from trainables.data.source import SAMPLE, Source, locate
+from trainables.data.summary import short_form
 from trainables.errors import InputError, unknown
 
 

@@ -39,10 +39,10 @@ def _recommend(args: argparse.Namespace) -> int:
     if args.output and Folder(args.folder.expanduser()).owns(args.output):
         raise InputError(f"{args.output} belongs to the search; choose another --output")
     if args.pairs:
-        from trainables.data.opening import open_file
-        from trainables.data.parts import Survey
+        from trainables.data.dataset import Survey
+        from trainables.data.readers.archive import open_file
+        from trainables.data.readers.pairs import read_events
         from trainables.data.source import Source
-        from trainables.data.tables import read_events
 
         source, found = Source(location=str(args.pairs), split="random"), Survey()
         events = read_events(open_file(args.pairs), source, fitted.task, found, every_row=True)

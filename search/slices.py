@@ -10,7 +10,7 @@ from search.budget import MARGIN
 from search.hangs import patience_for, watched
 from search.messages import Assignment, Progress
 from trainables import runtime
-from trainables.data.parts import TrainingData
+from trainables.data.dataset import TrainingData
 from trainables.training.trainer import Trainer
 
 # A report costs milliseconds, so quick validations are sent together.

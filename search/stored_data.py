@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from search.files import write_arrays
-from trainables.data.parts import (
+from trainables.data.dataset import (
     Dataset,
     HeldOut,
     Interactions,

@@ -9,7 +9,7 @@ from search.comparison import compare, over_seeds, paired_interval
 from search.findings import Contender, Findings
 from search.plan import Plan
 from search.record import NO_TRIAL
-from trainables.data.parts import Interactions, TrainingData
+from trainables.data.dataset import Interactions, TrainingData
 from trainables.evaluation.chance import chance, coldness
 from trainables.evaluation.link_lists import LIST_METRIC
 from trainables.evaluation.metrics import Metric

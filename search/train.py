@@ -13,7 +13,7 @@ from trainables.errors import InputError
 from trainables.models import find_model, read_model
 
 if TYPE_CHECKING:
-    from trainables.data.parts import Dataset
+    from trainables.data.dataset import Dataset
     from trainables.training.trainer import Recipe
 
 _SETTLED_BY_EXPORT = ("model", "metric", "set")
@@ -88,9 +88,9 @@ def _from_export(args: argparse.Namespace) -> _Job:
 
     from search.best import Best
     from search.reading import make_source
-    from search.survey import short_form
     from trainables import runtime
     from trainables.data.load import load
+    from trainables.data.summary import short_form
     from trainables.evaluation.chance import has_cold_validation
 
     file = args.export / "best.yaml" if args.export.is_dir() else args.export

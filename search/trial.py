@@ -13,7 +13,7 @@ from search.hangs import failure_of
 from search.messages import Assignment, Progress
 from search.pool import assigned_device
 from search.slices import train_in_slices
-from trainables.data.parts import TrainingData
+from trainables.data.dataset import TrainingData
 
 ASSIGNMENT, PROGRESS = "assignment", "progress"
 

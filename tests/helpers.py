@@ -2,8 +2,8 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
-from trainables.data.parts import HeldOut, Interactions, Network, distinct
-from trainables.data.sample import sample_interactions
+from trainables.data.dataset import HeldOut, Interactions, Network, distinct
+from trainables.data.datasets.synthetic import sample_interactions
 from trainables.evaluation.metrics import DEFAULTS
 from trainables.models import find_model
 from trainables.training.trainer import Recipe, Trainer

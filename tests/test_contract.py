@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 
 from tests.helpers import as_set, make_trainer, network_with_hubs, to_dense
-from trainables.data.parts import HeldOut
+from trainables.data.dataset import HeldOut
 from trainables.errors import DivergedError
 from trainables.model import Learner
 from trainables.models import find_model, model_names

@@ -17,7 +17,7 @@ import pytest
 
 from search import api
 from search.best import Best
-from trainables.data.sample import sample_interactions
+from trainables.data.datasets.synthetic import sample_interactions
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

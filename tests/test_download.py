@@ -8,8 +8,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from trainables.data.named import UnavailableError, fetch
-from trainables.data.public import PUBLIC, Public
+from trainables.data.datasets.download import UnavailableError, fetch
+from trainables.data.datasets.registry import PUBLIC, Public
 from trainables.errors import InputError
 
 FILES = {"a.txt": b"first", "b.txt": b"second"}

@@ -5,7 +5,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from torch_geometric import metrics as pyg
 
 from tests.helpers import all_known, as_set, make_trainer, random_pairs, to_dense
-from trainables.data.parts import HeldOut, no_pairs
+from trainables.data.dataset import HeldOut, no_pairs
 from trainables.errors import InputError
 from trainables.evaluation import ranking
 from trainables.evaluation.evaluator import LinkEvaluator, RankingEvaluator

@@ -12,7 +12,7 @@ from search import api, train
 from tests import made_up
 from tests.helpers import all_known, as_set, make_trainer, random_pairs
 from tests.reading import ROWS, parts, read, text
-from trainables.data.parts import HeldOut, no_pairs
+from trainables.data.dataset import HeldOut, no_pairs
 from trainables.data.scaling import scale_columns
 from trainables.errors import InputError
 from trainables.evaluation.chance import chance

@@ -16,7 +16,7 @@ from search import api, recommend, run, train
 from search.files import as_cell
 from tests.helpers import SLOW_MODEL, write_split
 from tests.without_ray import without_ray
-from trainables.data.sample import sample_interactions, sample_network
+from trainables.data.datasets.synthetic import sample_interactions, sample_network
 from trainables.errors import InputError
 
 QUICK = {"trials": 2, "confirm_seeds": 0, "baselines": False}

@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 from search import api, report
 from tests.helpers import SLOW_MODEL
 from tests.without_ray import without_ray
-from trainables.data.sample import sample_interactions
+from trainables.data.datasets.synthetic import sample_interactions
 
 MARKUP = "<img src=x onerror=alert(1)><b>{{7}}&amp;"
 MODEL_MARKUP = "<i>own<a href='x'>"

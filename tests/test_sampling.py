@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.helpers import as_set, random_pairs, tiny_network
-from trainables.data.parts import distinct
+from trainables.data.dataset import distinct
 from trainables.ops.dropout import dropout_mask
 from trainables.sampling import NonEdgeSampler, TripleSampler
 

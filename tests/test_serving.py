@@ -11,7 +11,7 @@ from search import api, recommend, train
 from tests import made_up
 from tests.helpers import make_trainer, random_pairs, tiny_interactions
 from tests.reading import read
-from trainables.data.sample import sample_interactions
+from trainables.data.datasets.synthetic import sample_interactions
 from trainables.models import find_model
 from trainables.training.fold_in import fold_in
 from trainables.training.served import give_back

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, eye_array
 
-from trainables.data.parts import Pairs
+from trainables.data.dataset import Pairs
 from trainables.params import GraphParams
 from trainables.sparse import SparseMatrix
 

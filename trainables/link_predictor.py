@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from trainables.data.parts import Network, keys_of
+from trainables.data.dataset import Network, keys_of
 from trainables.evaluation.evaluator import as_columns
 from trainables.graph import adjacency
 from trainables.losses import link_loss

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from trainables.data.parts import HeldOut, Task
+from trainables.data.dataset import HeldOut, Task
 from trainables.errors import DivergedError
 from trainables.evaluation.evaluator import Outcome, Scores, evaluator
 from trainables.evaluation.metrics import Metric

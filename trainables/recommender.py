@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trainables.data.parts import Interactions, Pairs, no_pairs
+from trainables.data.dataset import Interactions, Pairs, no_pairs
 from trainables.evaluation.evaluator import RankingEvaluator
 from trainables.evaluation.metrics import Metric
 from trainables.losses import bpr, sampled_softmax

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from trainables.data.parts import Pairs
+from trainables.data.dataset import Pairs
 
 
 def below(limits: Tensor, rng: torch.Generator) -> Tensor:

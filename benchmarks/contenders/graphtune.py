@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 
 from benchmarks.contenders import Calls
 from trainables import runtime
-from trainables.data.parts import HeldOut, Interactions, Network, TrainingData
+from trainables.data.dataset import HeldOut, Interactions, Network, TrainingData
 from trainables.evaluation.metrics import DEFAULTS
 from trainables.models import find_model
 from trainables.training.trainer import Recipe, Trainer

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trainables.data.cells import line_error
+from trainables.data.readers.cells import line_error
 
 _WHOLE_WITH_POINT = r"\d+[.,]0{1,2}|\d+\.0+"
 _GROUPED = "[1-9]\\d{0,2}([,.' \u00a0\u202f]\\d{3})+"

@@ -10,18 +10,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from trainables.data.building import build_interactions, build_network
-from trainables.data.features import read_features
-from trainables.data.folders import entries, find_parts, find_split, partition
+from trainables.data.build import build_interactions, build_network
+from trainables.data.dataset import Dataset, Survey, Task
+from trainables.data.datasets.download import fetch
+from trainables.data.datasets.planetoid import read_planetoid
+from trainables.data.datasets.registry import PUBLIC
+from trainables.data.datasets.synthetic import sample_interactions, sample_network
 from trainables.data.ids import is_composed, respell
-from trainables.data.named import fetch
-from trainables.data.opening import BYTES_PER_BYTE, File, open_file, require_room
-from trainables.data.parts import Dataset, Survey, Task
-from trainables.data.planetoid import read_planetoid
-from trainables.data.public import PUBLIC
-from trainables.data.sample import sample_interactions, sample_network
+from trainables.data.readers.archive import BYTES_PER_BYTE, File, open_file, require_room
+from trainables.data.readers.features import read_features
+from trainables.data.readers.folders import entries, find_parts, find_split, partition
+from trainables.data.readers.pairs import Events, read_events
 from trainables.data.source import NAMES, Source
-from trainables.data.tables import Events, read_events
 from trainables.errors import InputError
 
 DEFAULT_DATA: dict[Task, str] = {"recommend": "movielens-small", "link": "citeseer"}

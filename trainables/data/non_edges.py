@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trainables.data.parts import Pairs, distinct, keys_of, no_pairs
+from trainables.data.dataset import Pairs, distinct, keys_of, no_pairs
 
 
 def held_out_non_edges(

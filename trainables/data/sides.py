@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from trainables.data.dataset import distinct
 from trainables.data.ids import number_ids
-from trainables.data.parts import distinct
 from trainables.errors import InputError
 
 # Names of things. Two columns named from different groups hold different kinds of node.

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from trainables.data.public import PUBLIC
+from trainables.data.datasets.registry import PUBLIC
 from trainables.errors import InputError, unknown
 
 SAMPLE = "sample"

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from trainables.data.parts import Pairs
+from trainables.data.dataset import Pairs
 from trainables.data.source import Source
 
 Parts = NDArray[np.int8]

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from trainables.data.parts import HeldOut, Interactions, Network, TrainingData
+from trainables.data.dataset import HeldOut, Interactions, Network, TrainingData
 from trainables.evaluation.evaluator import JACKKNIFE_GROUPS, LinkEvaluator, findable
 from trainables.evaluation.metrics import Metric
 from trainables.scoring import Dot

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trainables.data.parts import HeldOut, Interactions, Pairs, TrainingData
+from trainables.data.dataset import HeldOut, Interactions, Pairs, TrainingData
 from trainables.errors import DivergedError
 from trainables.evaluation.metrics import Metric
 from trainables.evaluation.ranking import Ranker

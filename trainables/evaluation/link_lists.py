@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from trainables.data.parts import Network, Pairs
+from trainables.data.dataset import Network, Pairs
 from trainables.evaluation.evaluator import Known, RankingEvaluator
 from trainables.evaluation.metrics import Metric
 from trainables.scoring import Scorer

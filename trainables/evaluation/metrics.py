@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from trainables.data.parts import Task
+from trainables.data.dataset import Task
 from trainables.errors import InputError, unknown
 
 MAX_K = 10_000

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from trainables.data.parts import Pairs
+from trainables.data.dataset import Pairs
 from trainables.ops.backends import csr_tensor
 from trainables.scoring import FEW_USERS, Dot, Scorer
 from trainables.sparse import group

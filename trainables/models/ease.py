@@ -8,7 +8,7 @@ from pydantic import Field
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.graph import ones_at
 from trainables.model import Model
 from trainables.params import OwnMeaning, Params, Range

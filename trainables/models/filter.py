@@ -12,7 +12,7 @@ from numpy.polynomial.chebyshev import chebinterpolate
 from pydantic import Field
 from torch import Tensor
 
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model
 from trainables.params import Params, Range, Unless

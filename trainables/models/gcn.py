@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from trainables import params as p
-from trainables.data.parts import Network
+from trainables.data.dataset import Network
 from trainables.features import IDF, scaled_features
 from trainables.link_predictor import LinkParams, LinkPredictor
 from trainables.losses import link_loss

@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from scipy.sparse import csr_array
 
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.evaluation.ranking import Ranker
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model

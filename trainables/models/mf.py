@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from trainables import params as p
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.ops.dropout import dropout
 from trainables.params import Choice, Range
 from trainables.recommender import Recommender, RecommenderParams

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
 
 from trainables import params as p
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.graph import adjacency
 from trainables.ops import dropout
 from trainables.ops.normalize import unit_rows

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.model import Model
 from trainables.params import Params
 from trainables.scoring import Dot

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from trainables import params as p
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.graph import adjacency
 from trainables.losses import info_nce
 from trainables.ops.dropout import dropout, noise_like

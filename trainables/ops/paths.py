@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from scipy.sparse import diags_array
 from torch import Tensor
 
-from trainables.data.parts import Network
+from trainables.data.dataset import Network
 from trainables.graph import undirected
 from trainables.scoring import Computed, Scorer, SparseDot
 from trainables.sparse import SparseMatrix

@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.model import Learner, Model
 from trainables.models import find_model
 from trainables.params import Params

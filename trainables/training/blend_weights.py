@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.data.parts import Interactions
+from trainables.data.dataset import Interactions
 from trainables.evaluation.metrics import Metric, ndcg
 from trainables.graph import ones_at
 from trainables.scoring import FEW_USERS, Scorer

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from trainables.data.parts import Dataset, Network
+from trainables.data.dataset import Dataset, Network
 from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
 from trainables.evaluation.metrics import Metric

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainables.data.parts import Interactions, TrainingData
+from trainables.data.dataset import Interactions, TrainingData
 from trainables.graph import ones_at
 
 # A new item is placed as if it had so many more users, at 0. Else one user would make it a hit.

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 from torch import Tensor
 
-from trainables.data.parts import Dataset, Interactions, TrainingData, no_pairs
+from trainables.data.dataset import Dataset, Interactions, TrainingData, no_pairs
 from trainables.errors import DivergedError
 from trainables.evaluation.ranking import Ranker
 from trainables.graph import by_degrees, ones_at

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from trainables.data.parts import TrainingData
+from trainables.data.dataset import TrainingData
 from trainables.errors import DivergedError
 from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.metrics import Metric

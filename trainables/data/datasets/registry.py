@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trainables.data.parts import Task
+    from trainables.data.dataset import Task
 
 _PLANETOID = (
     "https://raw.githubusercontent.com/kimiyoung/planetoid/"

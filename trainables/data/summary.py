@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from trainables.data.building import why_untunable
-from trainables.data.parts import Dataset
+from trainables.data.build import why_untunable
+from trainables.data.dataset import Dataset
 from trainables.data.source import Source
 
 

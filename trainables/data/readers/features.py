@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from trainables.data.cells import Cells, as_rows, plain
-from trainables.data.columns import find_column, is_index
-from trainables.data.formats import read_cells
+from trainables.data.dataset import Survey
 from trainables.data.ids import as_ids
-from trainables.data.matrices import ARRAYS, read_array
-from trainables.data.opening import File, reading_as
-from trainables.data.parts import Survey
-from trainables.data.rows import HEAD, Table, find_table
+from trainables.data.readers.archive import File, reading_as
+from trainables.data.readers.cells import Cells, as_rows, plain
+from trainables.data.readers.columns import find_column, is_index
+from trainables.data.readers.formats import read_cells
+from trainables.data.readers.header import HEAD, Table, find_table
+from trainables.data.readers.matrices import ARRAYS, read_array
+from trainables.data.readers.values import as_numbers, read_numbers
 from trainables.data.source import Source
-from trainables.data.values import as_numbers, read_numbers
 from trainables.errors import InputError
 
 _NODE, _FEATURE = {"node", "nodeid", "id"}, {"feature", "featureid"}

@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from trainables.data.cells import Cells, as_rows
-from trainables.data.opening import reading_as, require_room
+from trainables.data.readers.archive import reading_as, require_room
+from trainables.data.readers.cells import Cells, as_rows
 
 # How each format begins, and the memory that it takes for each byte.
 _FORMATS = {

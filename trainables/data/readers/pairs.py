@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trainables.data.ambiguity import mirror_images
-from trainables.data.cells import LINES_PER_FILE, NoRowsError, plain
-from trainables.data.columns import EDGES, INTERACTIONS, Roles, assign, column_names
-from trainables.data.feedback import find_feedback, is_binary, liked, wanted_events
-from trainables.data.formats import read_cells
-from trainables.data.matrices import unfold
-from trainables.data.opening import File
-from trainables.data.parts import Survey, Task
-from trainables.data.rows import Table, find_table
+from trainables.data.dataset import Survey, Task
+from trainables.data.readers.ambiguity import mirror_images
+from trainables.data.readers.archive import File
+from trainables.data.readers.cells import LINES_PER_FILE, NoRowsError, plain
+from trainables.data.readers.columns import EDGES, INTERACTIONS, Roles, assign, column_names
+from trainables.data.readers.feedback import find_feedback, is_binary, liked, wanted_events
+from trainables.data.readers.formats import read_cells
+from trainables.data.readers.header import Table, find_table
+from trainables.data.readers.matrices import unfold
+from trainables.data.readers.values import BLANKS, read_times
 from trainables.data.sides import names_two_kinds
 from trainables.data.source import Source
-from trainables.data.values import BLANKS, read_times
 from trainables.errors import InputError
 
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from trainables.data.ambiguity import refuse_other_layouts, refuse_other_pairs
-from trainables.data.cells import plain
-from trainables.data.feedback import MAX_KINDS, is_against
-from trainables.data.rows import HEAD, Table
+from trainables.data.readers.ambiguity import refuse_other_layouts, refuse_other_pairs
+from trainables.data.readers.cells import plain
+from trainables.data.readers.feedback import MAX_KINDS, is_against
+from trainables.data.readers.header import HEAD, Table
+from trainables.data.readers.values import DATE, as_numbers
 from trainables.data.source import Source
-from trainables.data.values import DATE, as_numbers
 from trainables.errors import InputError, unknown
 
 # For each role, its usual names in groups: one from an earlier group wins, and two from the same

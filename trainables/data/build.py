@@ -10,9 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, eye_array
 
-from trainables.data.ids import number_ids
-from trainables.data.non_edges import held_out_non_edges
-from trainables.data.parts import (
+from trainables.data.dataset import (
     Dataset,
     HeldOut,
     Interactions,
@@ -23,11 +21,13 @@ from trainables.data.parts import (
     keys_of,
     no_pairs,
 )
+from trainables.data.ids import number_ids
+from trainables.data.non_edges import held_out_non_edges
+from trainables.data.readers.pairs import Events
 from trainables.data.scaling import scale_columns
 from trainables.data.sides import find_nodes, has_two_sides, number_nodes
 from trainables.data.source import Source
 from trainables.data.splits import carve, deal, settle_split
-from trainables.data.tables import Events
 from trainables.errors import InputError
 
 # Sparse matrices here have 32-bit indices, and each pair is stored in both directions.

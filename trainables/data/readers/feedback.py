@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from trainables.data.cells import plain
-from trainables.data.parts import Survey
-from trainables.data.rows import HEAD, Table
+from trainables.data.dataset import Survey
+from trainables.data.readers.cells import plain
+from trainables.data.readers.header import HEAD, Table
+from trainables.data.readers.values import BLANKS, as_numbers, read_numbers
 from trainables.data.source import Source
-from trainables.data.values import BLANKS, as_numbers, read_numbers
 from trainables.errors import InputError, unknown
 
 MAX_KINDS = 50

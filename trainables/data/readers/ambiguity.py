@@ -4,10 +4,10 @@ import re
 
 import pandas as pd
 
-from trainables.data.cells import plain
-from trainables.data.delimited import LISTS
-from trainables.data.rows import HEAD, Table
-from trainables.data.values import as_numbers
+from trainables.data.readers.cells import plain
+from trainables.data.readers.delimited import LISTS
+from trainables.data.readers.header import HEAD, Table
+from trainables.data.readers.values import as_numbers
 from trainables.errors import InputError
 
 _SAMPLE = 50_000

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from trainables.data.cells import COMMENT, Cells, NoRowsError, as_rows, is_comment, plain
-from trainables.data.opening import BYTES_PER_BYTE, require_room
+from trainables.data.readers.archive import BYTES_PER_BYTE, require_room
+from trainables.data.readers.cells import COMMENT, Cells, NoRowsError, as_rows, is_comment, plain
 from trainables.data.source import Source
 from trainables.errors import InputError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pooch
 
-from trainables.data.public import PUBLIC, Public
+from trainables.data.datasets.registry import PUBLIC, Public
 from trainables.errors import InputError
 
 

@@ -9,8 +9,7 @@ import pandas as pd
 import scipy.io
 from scipy.sparse import coo_array, issparse, load_npz
 
-from trainables.data.cells import Cells, as_rows, plain
-from trainables.data.opening import (
+from trainables.data.readers.archive import (
     BYTES_PER_CELL,
     MAIN_TABLE,
     File,
@@ -19,8 +18,9 @@ from trainables.data.opening import (
     require_room,
     unzipped_size,
 )
-from trainables.data.rows import HEAD, find_table
-from trainables.data.values import as_numbers, read_numbers
+from trainables.data.readers.cells import Cells, as_rows, plain
+from trainables.data.readers.header import HEAD, find_table
+from trainables.data.readers.values import as_numbers, read_numbers
 from trainables.errors import InputError
 
 ARRAYS = (".npy", ".npz", ".mat")

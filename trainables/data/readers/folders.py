@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from trainables.data.opening import choose_table
+from trainables.data.readers.archive import choose_table
 from trainables.errors import InputError
 
 _WORDS = {

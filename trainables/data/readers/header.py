@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from trainables.data.cells import COMMENT, Cells, NoRowsError, is_comment, plain
-from trainables.data.values import BLANKS, as_numbers
+from trainables.data.readers.cells import COMMENT, Cells, NoRowsError, is_comment, plain
+from trainables.data.readers.values import BLANKS, as_numbers
 
 # Rows that a guess about a column looks at.
 HEAD = 1000

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from trainables.data.cells import Cells
+from trainables.data.readers.cells import Cells
 
 BLANKS = ["", "na", "n/a", "nan", "null", "none", "\\n", "#n/a", "-"]
 DATE = r"\d+[-/. ]\w+[-/., ]+\d+"

@@ -13,10 +13,10 @@ import pyarrow.parquet
 from scipy.sparse import coo_array, issparse, save_npz
 
 from search.cli import say
-from trainables.data.formats import TWO_SIDED
-from trainables.data.opening import reading_as
-from trainables.data.parts import Task
-from trainables.data.public import PUBLIC
+from trainables.data.dataset import Task
+from trainables.data.datasets.registry import PUBLIC
+from trainables.data.readers.archive import reading_as
+from trainables.data.readers.formats import TWO_SIDED
 from trainables.errors import InputError
 
 _GRAPH_FILE = re.compile(r"\.(graphml|gml|net|paj)(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)

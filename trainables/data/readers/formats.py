@@ -11,11 +11,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 
-from trainables.data.cells import Cells, as_rows
-from trainables.data.delimited import UNIT, read_delimited, read_table
-from trainables.data.graph_files import graph_format, read_graph
-from trainables.data.matrices import ARRAYS, array_cells
-from trainables.data.opening import (
+from trainables.data.readers.archive import (
     BYTES_PER_CELL,
     File,
     as_utf8,
@@ -24,6 +20,10 @@ from trainables.data.opening import (
     require_room,
     unzipped_size,
 )
+from trainables.data.readers.cells import Cells, as_rows
+from trainables.data.readers.delimited import UNIT, read_delimited, read_table
+from trainables.data.readers.graph_files import graph_format, read_graph
+from trainables.data.readers.matrices import ARRAYS, array_cells
 from trainables.data.source import Source
 from trainables.errors import InputError
 

@@ -1,0 +1,1 @@
+"""From files and objects in memory to pairs of ids, and to node features."""
