@@ -19,12 +19,12 @@ HISTORIES = (100, 2000)
 
 
 def _director(bench: Bench, trials: int) -> Any:
-    from search.budget import Budget
-    from search.director import Director
-    from search.folder import Folder
-    from search.planning import make_plan
-    from search.study import Study
-    from search.table import TrialTable
+    from search.config.budget import Budget
+    from search.config.build import make_plan
+    from search.results.trials_csv import TrialTable
+    from search.storage.folder import Folder
+    from search.storage.study import Study
+    from search.tuning.scheduler import Director
 
     plan, _ = make_plan("lightgcn", "sample", {})
     folder = Folder(Path(tempfile.mkdtemp(dir=bench.scratch)))
@@ -38,7 +38,7 @@ def _director(bench: Bench, trials: int) -> Any:
 
 def _reports(seconds: float) -> Iterator[Any]:
     """A report a second, as a real trial sends; each has a better score than the last."""
-    from search.messages import Progress
+    from search.tuning.messages import Progress
     from trainables.training.trainer import Validation
 
     count, level = max(1, math.ceil(seconds)), random.random()
@@ -70,11 +70,11 @@ def _suggesting(bench: Bench) -> None:
 
 
 def _sleeping(bench: Bench) -> None:
-    from search import cluster
-    from search.capacity import Capacity
-    from search.machines import Machines
-    from search.trial import TrialRunner
-    from search.tuning import tune_trials
+    from search.execution import cluster
+    from search.execution.capacity import Capacity
+    from search.execution.resources import Machines
+    from search.execution.trainable import TrialRunner
+    from search.execution.tune import tune_trials
 
     class Sleeper(TrialRunner):
         def train_in_slices(self, job: Any) -> Iterator[Any]:

@@ -5,7 +5,7 @@ from statistics import mean
 from benchmarks.inputs import real
 from benchmarks.race import Bench
 from benchmarks.searches import Run, closing_share, command, search
-from search.best import Best
+from search.storage.best import Best
 from trainables.data.load import load
 from trainables.data.source import Source
 from trainables.model import timed

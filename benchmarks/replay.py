@@ -18,10 +18,10 @@ import optuna
 from benchmarks.curves import best_of
 from benchmarks.race import Bench
 from benchmarks.tables import TABLES, Table
-from search.agenda import Agenda
-from search.sampler import distribution, scored
-from search.standings import Standings
-from search.stopping import Yardstick
+from search.tuning.allocator import Agenda
+from search.tuning.leaderboard import Standings
+from search.tuning.pruner import Yardstick
+from search.tuning.sampler import distribution, scored
 from trainables.params import Choice
 from trainables.training.trainer import Curve, Validation
 

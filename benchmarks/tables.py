@@ -6,8 +6,8 @@ from functools import cached_property
 import optuna
 
 from benchmarks.curves import Point, Subject
-from search.sampler import distribution
-from search.space import Space
+from search.config.space import Space
+from search.tuning.sampler import distribution
 from trainables.models import find_model
 
 _RANDOM = 48

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from search.options import Options, checked
+from search.config.options import Options, checked
 from trainables.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
     from torch_geometric.data import Data, HeteroData
 
-    from search.fitted import Fitted
+    from search.serving.fitted import Fitted
 
 _DEFAULT_SECONDS = 180.0
 
@@ -51,11 +51,11 @@ def search(
     """
     started, options = time.time(), checked(options)
 
-    from search import cluster
-    from search.budget import Budget
-    from search.machines import Machines
-    from search.planning import make_plan
-    from search.searching import run_search
+    from search.config.budget import Budget
+    from search.config.build import make_plan
+    from search.execution import cluster
+    from search.execution.resources import Machines
+    from search.pipeline import run_search
     from trainables.training.final import give_back_ratio, refit_ratio
 
     machines = Machines(
@@ -83,16 +83,16 @@ def load(folder: Path | str, *, tested: bool = False) -> "Fitted":
 
     With `tested`, it is the model as it was tested, before it took in the held-out rows.
     """
-    from search.fitted import Fitted
+    from search.serving.fitted import Fitted
 
     return Fitted(Path(folder).expanduser(), tested)
 
 
 def report(folder: Path | str) -> Path:
     """Write the folder's report.html anew, even while its search runs."""
-    from search.folder import Folder
-    from search.reporting.page import write_report
-    from search.study import read_journal
+    from search.results.report.page import write_report
+    from search.storage.folder import Folder
+    from search.storage.study import read_journal
 
     found = Folder.of_search(folder)
     if found.summary.exists() and not found.journal.exists():

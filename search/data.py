@@ -4,8 +4,8 @@ import argparse
 import json
 import sys
 
-from search.cli import DATA_HELP, Parser
-from search.data_flags import add_data_flags, reading_from
+from search.cli.flags import add_data_flags, reading_from
+from search.cli.parser import DATA_HELP, Parser
 from trainables.errors import InputError
 
 
@@ -21,7 +21,7 @@ def _show(args: argparse.Namespace) -> int:
     if args.data is None:
         raise InputError(f"name the data: {DATA_HELP}")
 
-    from search.reading import make_source
+    from search.config.inputs import make_source
     from trainables.data.load import load
     from trainables.data.readers.in_memory import usual_task
     from trainables.data.summary import long_form, survey

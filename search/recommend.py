@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from search.cli import Parser, number, say
+from search.cli.parser import Parser, number, say
 from trainables.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ def _recommend(args: argparse.Namespace) -> int:
         raise InputError(f"no such folder: {args.output.parent}")
 
     from search.api import load
-    from search.files import replacing
-    from search.folder import Folder
+    from search.storage.files import replacing
+    from search.storage.folder import Folder
 
     fitted = load(args.folder, tested=args.tested)
     if args.output and Folder(args.folder.expanduser()).owns(args.output):
@@ -62,7 +62,7 @@ def _recommend(args: argparse.Namespace) -> int:
 
 
 def _write_csv(table: "pd.DataFrame", file: IO[bytes]) -> None:
-    from search.files import as_cell
+    from search.storage.files import as_cell
 
     for side in ("user", "item"):
         table[side] = table[side].astype("category").cat.rename_categories(as_cell)

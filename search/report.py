@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from search.cli import Parser
+from search.cli.parser import Parser
 from trainables.errors import InputError
 
 

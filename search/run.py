@@ -5,8 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from search.cli import Parser
-from search.data_flags import add_data_flags, reading_from
+from search.cli.flags import add_data_flags, reading_from
+from search.cli.parser import Parser
 from trainables.errors import InputError
 from trainables.models import model_names
 
@@ -36,7 +36,7 @@ def _search(args: argparse.Namespace) -> int:
         raise InputError(f"--model is required: {', '.join(model_names())} or auto")
 
     from search.api import search
-    from search.options import Options
+    from search.config.options import Options
 
     args.set, args.reading = dict(args.set or []), reading_from(args)
     given = vars(args)
@@ -46,7 +46,7 @@ def _search(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(result.summary))
     else:
-        from search.console import print_winner
+        from search.cli.console import print_winner
 
         print_winner(result.summary, result.folder)
     return 130 if result.interrupted else 0

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search.cli import Parser, number, say
-from search.data_flags import add_data_flags, reading_from
+from search.cli.flags import add_data_flags, reading_from
+from search.cli.parser import Parser, number, say
 from trainables.errors import InputError
 from trainables.models import find_model, read_model
 
@@ -46,7 +46,7 @@ def _train(args: argparse.Namespace) -> int:
         raise InputError("give the path of a best.yaml, or --model")
     job = _from_export(args) if args.export else _from_flags(args)
 
-    from search import console
+    from search.cli import console
 
     result = _run(job, args.threads or job.threads, job.refit if args.refit is None else args.refit)
     if args.json:
@@ -63,7 +63,7 @@ def _from_flags(args: argparse.Namespace) -> _Job:
 
     import torch
 
-    from search.reading import read_data
+    from search.config.inputs import read_data
     from trainables import runtime
     from trainables.evaluation.metrics import Metric
     from trainables.training.trainer import Recipe
@@ -86,8 +86,8 @@ def _from_export(args: argparse.Namespace) -> _Job:
         if getattr(args, name) is not None:
             raise InputError(f"--{name.replace('_', '-')} is settled by {args.export}")
 
-    from search.best import Best
-    from search.reading import make_source
+    from search.config.inputs import make_source
+    from search.storage.best import Best
     from trainables import runtime
     from trainables.data.load import load
     from trainables.data.summary import short_form
@@ -120,7 +120,7 @@ def _from_export(args: argparse.Namespace) -> _Job:
 
 
 def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
-    from search import console
+    from search.cli import console
     from trainables import runtime
     from trainables.memory import require_memory
     from trainables.training.final import finalise

@@ -14,8 +14,8 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray.experimental import internal_kv
 
-from search.cluster import embedding
-from search.janitor import janitor
+from search.execution.cleanup import janitor
+from search.execution.cluster import embedding
 
 SMALL = {"object_store_memory": 200 * 2**20}
 

@@ -11,11 +11,11 @@ import yaml
 from scipy import stats
 
 from search import api, train
-from search.baselines import Baselines, tune_baselines
-from search.comparison import compare, paired_interval, sign
-from search.confirm import _best_on_average
-from search.findings import Contender
-from search.record import Record
+from search.selection.baselines import Baselines, tune_baselines
+from search.selection.finalists import _best_on_average
+from search.selection.outcome import Contender
+from search.selection.significance import compare, paired_interval, sign
+from search.storage.trial import Record
 from tests.helpers import make_trainer, write_split
 from tests.launching import trials
 from tests.without_ray import without_ray
@@ -79,7 +79,7 @@ def test_a_baseline_that_does_not_fit_is_skipped_with_the_reason(samples, monkey
     later = tune_baselines("recall@20", 1000.0, hurried, data, "cpu")
     assert (later.tried, later.unfinished) == ({"popularity": 1, "itemknn": 4, "ease": 7}, False)
     assert later.best["popularity"] is hurried.best["popularity"]
-    monkeypatch.setattr("search.baselines.total_memory", lambda: 10**10)
+    monkeypatch.setattr("search.selection.baselines.total_memory", lambda: 10**10)
     large = replace(data, users=10**5, items=10**5)
     skipped = tune_baselines("recall@20", 0.0, Baselines(), large, "cpu").skipped
     assert skipped["ease"] == "it needs about 120.5 GB of memory"
@@ -161,7 +161,7 @@ def test_a_grid_is_tried_once_and_a_baseline_is_not_its_own_rival(no_ray):
 def test_more_time_confirms_what_there_was_no_time_for(no_ray, monkeypatch):
     options = {"trials": 3, "set": QUICK, "baselines": False}
     with monkeypatch.context() as patch:
-        patch.setattr("search.timetable._START_SECONDS", 1000)
+        patch.setattr("search.selection.cost._START_SECONDS", 1000)
         assert "on one seed alone" in " ".join(
             api.search("mf", "sample", time=500, **options).verdict
         )
@@ -235,7 +235,7 @@ def test_the_winner_is_tested_here_if_the_cluster_has_no_room_left(no_ray, monke
     options = {"trials": 1, "baselines": False, "set": QUICK}
     expected = api.search("mf", "sample", out="room", **options)
     nowhere = SimpleNamespace(run=lambda jobs, data, stop: ())
-    monkeypatch.setattr("search.searching.Tasks", lambda capacity: nowhere)
+    monkeypatch.setattr("search.pipeline.Tasks", lambda capacity: nowhere)
     stranded = api.search("mf", "sample", out="none", **options)
     assert stranded.test == expected.test
     assert [one.summary["confirmation"]["seeds"] for one in (expected, stranded)] == [

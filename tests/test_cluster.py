@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from search.machines import Machines
-from search.study import read_journal
+from search.execution.resources import Machines
+from search.storage.study import read_journal
 from tests.helpers import SLOW_MODEL, write_split
 from tests.launching import Launch, own_mounts, retrain, search, summary, trials
 

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from search import cluster, data, run, train
-from search.files import read_yaml
-from search.folder import claim
-from search.space import Space
+from search import data, run, train
+from search.config.space import Space
+from search.execution import cluster
+from search.storage.files import read_yaml
+from search.storage.folder import claim
 from trainables.errors import InputError
 from trainables.models.ngcf import NGCFParams
 from trainables.params import Choice, Range

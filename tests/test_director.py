@@ -10,14 +10,14 @@ import pytest
 import safetensors.torch
 import torch
 
-from search.budget import Budget
-from search.director import Director
-from search.folder import Folder
-from search.messages import Progress
-from search.plan import Entrant, Plan
-from search.space import Space
-from search.stopping import Yardstick
-from search.study import Study
+from search.config.budget import Budget
+from search.config.search_config import Entrant, Plan
+from search.config.space import Space
+from search.storage.folder import Folder
+from search.storage.study import Study
+from search.tuning.messages import Progress
+from search.tuning.pruner import Yardstick
+from search.tuning.scheduler import Director
 from trainables.data.source import Source
 from trainables.models import find_model
 from trainables.models.lightgcn import LightGCNParams

@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 from search import api
-from search.best import Best
+from search.storage.best import Best
 from trainables.data.datasets.synthetic import sample_interactions
 
 ROOT = Path(__file__).parents[1]

@@ -11,8 +11,8 @@ import pytest
 from ray.exceptions import OutOfMemoryError
 
 from search import api, run
-from search.cluster import local_resources
-from search.study import read_journal
+from search.execution.cluster import local_resources
+from search.storage.study import read_journal
 from tests.helpers import SLOW_MODEL, write_split
 from tests.launching import own_mounts, search, summary, trials
 from trainables.errors import reason_for
@@ -89,7 +89,7 @@ def test_a_kill_while_ray_starts_leaves_no_process(tmp_path, born):
 
 
 def test_progress_that_nobody_reads_stops_nothing():
-    code = "import sys; from search.cli import say; sys.stdin.read(); say('lost'); print('done')"
+    code = "import sys; from search.cli.parser import say; sys.stdin.read(); say('lost'); print('done')"
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
         process.stderr.close(), process.stdin.close()
@@ -99,7 +99,7 @@ def test_progress_that_nobody_reads_stops_nothing():
 def test_an_interrupt_keeps_an_export_that_is_no_worse(no_ray, monkeypatch):
     options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
     whole = api.search("mf", "sample", trials=3, **options)
-    monkeypatch.setattr("search.director.Director.start", interrupt_instead)
+    monkeypatch.setattr("search.tuning.scheduler.Director.start", interrupt_instead)
     cut = api.search("mf", "sample", trials=9, **options)
     assert (cut.interrupted, cut.summary["confirmation"]) == (True, whole.summary["confirmation"])
 
@@ -116,8 +116,8 @@ def test_a_crash_in_the_closing_stage_starts_no_further_trials(no_ray, monkeypat
         return 1000 * (len(standings.finished) >= 3)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.timetable.Timetable.reserve", reserve)
-        patch.setattr("search.final_test.FinalTest.run", lambda *_, **__: exit())
+        patch.setattr("search.selection.cost.Timetable.reserve", reserve)
+        patch.setattr("search.selection.final_test.FinalTest.run", lambda *_, **__: exit())
         api.search("mf", "sample", **options)
     summary = api.search("mf", "sample", **options).summary
     assert (sum(summary["trials"].values()), summary["confirmation"]["seeds"]) == (3, [0, 1, 2])
@@ -183,10 +183,12 @@ def test_a_kill_during_the_export_is_made_good(no_ray, monkeypatch):
     options = {"trials": 2, "set": {"embedding_dim": 4, "epochs": 2}}
     whole = api.search("mf", "sample", out="whole", **options)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.export.store_data", lambda *_: exit())
+        patch.setattr("search.results.export.store_data", lambda *_: exit())
         api.search("mf", "sample", out="cut", **options)
     with pytest.raises(ValueError, match="run its search again"):
         api.load("cut")
-    monkeypatch.setattr("search.jobs.rerun", lambda *_: pytest.fail("a rerun was repeated"))
+    monkeypatch.setattr(
+        "search.selection.tasks.rerun", lambda *_: pytest.fail("a rerun was repeated")
+    )
     mended = api.search("mf", "sample", out="cut", **options)
     assert mended.summary["confirmation"] == whole.summary["confirmation"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from search import api, recommend, report, run
-from search.study import read_journal
+from search.storage.study import read_journal
 from tests import made_up
 from tests.helpers import SLOW_MODEL
 from tests.launching import summary, trials
@@ -92,7 +92,7 @@ def test_the_first_export_stands_until_the_second_is_whole(lists, command, monke
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("search.export.write_arrays", full)
+        patch.setattr("search.results.export.write_arrays", full)
         code, _, err = command(run, "--out out --refit")
     assert (code, "no room to write" in err) == (1, True)
     assert command(recommend, "out")[1] == lists
@@ -115,9 +115,11 @@ def test_an_extension_that_finds_nothing_better_repeats_nothing(no_ray, monkeypa
     assert (first.model, first.summary["confirmation"]["seeds"]) == ("blend", [0, 1])
     before = (OUT / "weights.safetensors").stat().st_mtime_ns
     for name in ("rerun", "final", "serve", "blend"):
-        monkeypatch.setattr(f"search.jobs.{name}", lambda *_, **__: pytest.fail("done twice"))
+        monkeypatch.setattr(
+            f"search.selection.tasks.{name}", lambda *_, **__: pytest.fail("done twice")
+        )
     # Something has changed, so the closing stage runs.
-    monkeypatch.setattr("search.publishing.Publisher.standing", lambda _: None)
+    monkeypatch.setattr("search.results.publishing.Publisher.standing", lambda _: None)
     again = api.search(out="out", trials=4)
     assert again.summary["confirmation"] == first.summary["confirmation"]
     assert (again.summary["test_looks"], (OUT / "weights.safetensors").stat().st_mtime_ns) == (

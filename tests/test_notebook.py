@@ -10,7 +10,8 @@ from tests.launching import Launch
 PROGRAM = """
 import os, signal, sys, threading
 import ray, torch
-from search import api, cluster
+from search.execution import cluster
+from search import api
 
 options = {"trials": 2, "confirm_seeds": 0, "set": {"embedding_dim": 4, "epochs": 2}}
 

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from search import api, run, train
-from search.apart import Apart
-from search.pool import Job
+from search.execution.executor import Job
+from search.execution.process_executor import Apart
 from tests.launching import search, trials
 
 MODEL = """
@@ -46,7 +46,7 @@ def test_a_model_file_that_exits_as_it_loads_is_refused(command, tmp_path):
 
 
 def test_a_trial_that_hangs_fails_and_the_search_goes_on(no_ray, tmp_path, monkeypatch):
-    monkeypatch.setattr("search.hangs._MOST_SECONDS", 1)
+    monkeypatch.setattr("search.execution.watchdog._MOST_SECONDS", 1)
     write_model(tmp_path, "backward", HANG, "self.params.embedding_dim == 64")
     options = {"space": {"embedding_dim": [64, 100]}, "set": {"epochs": 2}, "confirm_seeds": 0}
     found = api.search("own.py", "sample", trials=2, baselines=False, **options)
@@ -74,8 +74,8 @@ def test_a_signal_ends_a_hang_in_the_test(tmp_path):
 
 
 def test_the_time_limit_ends_a_hang_in_the_test(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("search.searching.Tasks", lambda capacity: Apart("cpu"))
-    monkeypatch.setattr("search.final_test._LEAST_SECONDS", 0)
+    monkeypatch.setattr("search.pipeline.Tasks", lambda capacity: Apart("cpu"))
+    monkeypatch.setattr("search.selection.final_test._LEAST_SECONDS", 0)
     write_model(tmp_path, "deployed", HANG)
     code, _, err = command(run, f"--model own.py --trials 1 --time 6s {SMALL}")
     assert (code, "could not be tested: it hung" in err) == (1, True)

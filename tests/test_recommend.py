@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from torch_geometric.data import Data
 
 from search import api, recommend, run, train
-from search.files import as_cell
+from search.storage.files import as_cell
 from tests.helpers import SLOW_MODEL, write_split
 from tests.without_ray import without_ray
 from trainables.data.datasets.synthetic import sample_interactions, sample_network

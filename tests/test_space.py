@@ -5,11 +5,11 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from search import api
-from search.planning import make_plan
-from search.record import Record
-from search.sampler import Sampler
-from search.space import Space
-from search.standings import Standings
+from search.config.build import make_plan
+from search.config.space import Space
+from search.storage.trial import Record
+from search.tuning.leaderboard import Standings
+from search.tuning.sampler import Sampler
 from tests import made_up
 from tests.helpers import make_trainer
 from tests.launching import trials

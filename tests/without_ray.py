@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from unittest import mock
 
-from search.hangs import failure_of
-from search.machines import Slot
-from search.messages import Progress
-from search.pool import Here
-from search.slices import train_in_slices
+from search.execution.executor import Here
+from search.execution.resources import Slot
+from search.execution.slices import train_in_slices
+from search.execution.watchdog import failure_of
+from search.tuning.messages import Progress
 
 
 class OneSlot:
@@ -50,12 +50,12 @@ def _next(reports, started):
 @contextmanager
 def without_ray():
     stand_ins = {
-        "search.cluster.running_ray": lambda address: nullcontext(),
-        "search.searching.Capacity": OneSlot,
-        "search.tuning.tune_trials": run_trials,
-        "search.searching.Tasks": lambda capacity: Here("cpu"),
-        "search.baselines.submit": lambda job, data: job.run(data, "cpu"),
-        "search.baselines.collect": lambda result: result,
+        "search.execution.cluster.running_ray": lambda address: nullcontext(),
+        "search.pipeline.Capacity": OneSlot,
+        "search.execution.tune.tune_trials": run_trials,
+        "search.pipeline.Tasks": lambda capacity: Here("cpu"),
+        "search.selection.baselines.submit": lambda job, data: job.run(data, "cpu"),
+        "search.selection.baselines.collect": lambda result: result,
         "ray.wait": lambda tasks, timeout: (tasks, []),
         # It would flush denormals and change the thread count for the tests that follow.
         "trainables.runtime.configure": lambda threads: None,

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from scipy.sparse import coo_array, issparse, save_npz
 
-from search.cli import say
+from search.cli.parser import say
 from trainables.data.dataset import Task
 from trainables.data.datasets.registry import PUBLIC
 from trainables.data.readers.archive import reading_as

@@ -1,0 +1,1 @@
+"""Step 1: from flags to a checked search."""

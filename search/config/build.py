@@ -1,0 +1,240 @@
+"""From what a user asked for to a checked plan."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from search.cli.parser import say
+from search.config.inputs import make_source, read_data
+from search.config.options import Options
+from search.config.request import (
+    AUTO,
+    SPACE_FILE,
+    Request,
+    as_flags,
+    completed,
+    left_out,
+    stored_search,
+    to_store,
+)
+from search.config.search_config import Entrant, Plan
+from search.config.space import Space
+from search.storage.files import read_yaml
+from search.storage.folder import Folder
+from search.storage.study import read_journal
+from search.tuning.leaderboard import FINALISTS
+from trainables.data.dataset import Dataset, Task
+from trainables.data.load import DEFAULT_DATA
+from trainables.data.readers.in_memory import as_files, usual_task
+from trainables.data.source import SAMPLE, Source
+from trainables.errors import InputError, unknown
+from trainables.evaluation.metrics import Metric
+from trainables.model import Model
+from trainables.models import find_model, model_names, read_model
+from trainables.params import Range
+
+
+def make_plan(asked: str | Sequence[str] | None, data: Any, options: Options) -> tuple[Plan, Path]:
+    """Returns the output folder too. Nothing is written there yet."""
+    words = asked.split(",") if isinstance(asked, str) else asked or ()
+    if asked is not None and not words:
+        raise InputError("name a model")
+    request = Request([word.strip() for word in words], data, options)
+    out = Path(options["out"]).expanduser() if "out" in options else _default_out(request)
+    if not (about := stored_search(out)):
+        plan = _plan(request, out, {})
+        if "out" in options or data is not None or not plan.source.synthetic:
+            return plan, out
+        # The default data could not be had, so this is a search of the sample, in its folder.
+        out = _default_out(Request(request.models, SAMPLE, options))
+        if not (about := stored_search(out)):
+            return _plan(Request(request.models, SAMPLE, options), out, {}, plan.dataset), out
+    named = () if _is_auto(request) else _read_models(request.models).keys()
+    if named and named != about["space"].keys():
+        return _plan(request, out, {}), out  # the folder will refuse it, naming its own models
+    if flags := as_flags(left_out(request, about["request"])):
+        say(f"Taken from {out}: {flags}")
+    return _plan(completed(request, about, out), out, about["space"]), out
+
+
+def _default_out(request: Request) -> Path:
+    codes, task = _models(request)
+    data = DEFAULT_DATA[task] if request.data is None else request.data
+    if isinstance(data, str | Path):
+        source = make_source(data, {})
+    else:
+        source = Source(location="graph" if hasattr(data, "edge_stores") else "frame")
+    models = AUTO if _is_auto(request) else "+".join(codes)
+    return Path("runs", f"{models}-{source.name}{'-synthetic' * source.synthetic}")
+
+
+def _plan(
+    request: Request,
+    out: Path,
+    stored_spaces: Mapping[str, Mapping[str, Any]],
+    dataset: Dataset | None = None,
+) -> Plan:
+    data, options, home = request.data, request.options, out.absolute()
+    codes, task = _models(request)
+    files = {} if data is None or isinstance(data, str | Path) else as_files(data, task)
+    kinds = {name: find_model(name, code) for name, code in codes.items()}
+    metric = Metric.parse(task, options.get("metric"))
+
+    space = options.get("space", {})
+    ranges = dict(space) if isinstance(space, Mapping) else read_yaml(Path(space).expanduser())
+    ranged, fixed = _by_model(ranges, kinds), _by_model(options.get("set", {}), kinds)
+    warm = _warm_points(options.get("warm_start"), kinds)
+    entries = {
+        name: _own_entries(kind, stored_spaces.get(name, {})) | ranged[name] | fixed[name]
+        for name, kind in kinds.items()
+    }
+    for name, kind in kinds.items():  # so that a wrong value is refused before the data is read
+        Space.build(kind.Params, entries[name])
+
+    reading = options.get("reading", {})
+    dataset = dataset or (
+        _read_files(files, reading, task) if files else read_data(data, reading, task)
+    )
+    source = dataset.source.model_copy(update=_places(files, home))
+    entrants = {}
+    for name, kind in kinds.items():
+        # A model file may read a parameter that is idle in the class that it builds on.
+        active = entries[name] if codes[name] else ()
+        idle = kind.idle_on(dataset.training)
+        built = Space.build(kind.Params, entries[name], warm.get(name, ()), idle, active)
+        entrants[name] = Entrant(name, built, codes[name])
+        for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
+            say(f"{name}'s {unused} has no effect under the other values, and is not searched")
+    files |= {one.file: one.code.encode() for one in entrants.values() if one.file and one.code}
+    if ranges:
+        files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, entrants)).encode()
+    models = [str(home / one.file) if one.file else one.name for one in entrants.values()]
+    auto = _is_auto(request)
+    return Plan(
+        entrants=entrants,
+        metric=metric.name,
+        seed=options.get("seed", 0),
+        source=source,
+        dataset=dataset,
+        refit=options.get("refit", dataset.carved),
+        blend=auto and task == "recommend",
+        baselines=options.get("baselines", True),
+        reruns=options.get("confirm_seeds"),
+        request=to_store([AUTO] if auto else models, source, options | {"task": task}, home),
+        attachments=files,
+    )
+
+
+def _is_auto(request: Request) -> bool:
+    return [word.lower() for word in request.models] in ([], [AUTO])
+
+
+def _models(request: Request) -> tuple[dict[str, str | None], Task]:
+    """Each model's name, with its source if it is the user's own; and their task."""
+    if _is_auto(request):
+        codes = _searchable(_task_of(request.data, request.options))
+    else:
+        codes = _read_models(request.models)
+    kinds = {name: find_model(name, code) for name, code in codes.items()}
+    return codes, _common_task(kinds, request.options)
+
+
+def _own_entries(kind: type[Model], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a folder's space differs from the one that the model declares."""
+    declared = Space.build(kind.Params, {}).entries()
+    return {name: entry for name, entry in stored.items() if declared.get(name, entry) != entry}
+
+
+def _task_of(data: Any, options: Options) -> Task:
+    return options.get("task") or usual_task(data, options.get("reading", {}).get("features"))
+
+
+def _searchable(task: Task) -> dict[str, str | None]:
+    kinds = {name: find_model(name) for name in model_names()}
+    return dict.fromkeys(
+        name
+        for name, kind in kinds.items()
+        if kind.task == task and any(isinstance(d, Range) for d in kind.Params.domains().values())
+    )
+
+
+def _read_models(words: Sequence[str]) -> dict[str, str | None]:
+    codes: dict[str, str | None] = {}
+    for name, code in map(read_model, words):
+        if name == AUTO and code is None:
+            raise InputError("auto chooses its own models, and cannot stand in a list")
+        if code is None and name not in model_names():
+            raise unknown("model", name, [*model_names(), AUTO])
+        if codes.setdefault(name, code) != code:
+            raise InputError(f"two of the models are named {name}; rename the file")
+    return codes
+
+
+def _common_task(kinds: Mapping[str, type[Model]], options: Options) -> Task:
+    task = options.get("task", next(iter(kinds.values())).task)
+    for name, kind in kinds.items():
+        if kind.task != task:
+            raise InputError(f"{name} is a {kind.task} model, in a search of {task} models")
+    return task
+
+
+def _by_model(
+    entries: Mapping[Any, Any], kinds: Mapping[str, type[Model]]
+) -> dict[str, dict[str, Any]]:
+    """A name goes to all models that mean the same by it, and `model.name` to that one alone."""
+    known = [name for kind in kinds.values() for name in kind.Params.model_fields]
+    shares: dict[str, dict[str, Any]] = {model: {} for model in kinds}
+    for key in sorted(entries, key=lambda key: "." in str(key)):
+        model, _, name = str(key).rpartition(".")
+        if model and model not in kinds:
+            raise unknown("model of this search", model, kinds)
+        if name not in known:
+            raise unknown("parameter", name, dict.fromkeys(known))
+        having = [one for one, kind in kinds.items() if name in kind.Params.model_fields]
+        alike = [one for one in having if name not in kinds[one].Params.own_meanings()]
+        for one in [model] if model else alike or having:
+            shares[one][name] = entries[key]
+    return shares
+
+
+def _as_given(ranges: Mapping[str, Any], entrants: Mapping[str, Entrant]) -> dict[str, Any]:
+    """The user's ranges in plain values, whatever types they came in."""
+    shares = _by_model(ranges, {name: one.kind for name, one in entrants.items()})
+    return {
+        f"{model}.{name}": entrants[model].space.entries()[name]
+        for model, share in shares.items()
+        for name in share
+    }
+
+
+def _warm_points(
+    folder: Path | str | None, kinds: Mapping[str, type[Model]]
+) -> dict[str, list[dict[str, Any]]]:
+    if folder is None:
+        return {}
+    records = read_journal(Folder.of_search(folder).journal)
+    points: dict[str, list[dict[str, Any]]] = {}
+    scored = (record for record in records if record.score is not None)
+    for record in sorted(scored, key=lambda record: (record.outdated, record.rank)):
+        if record.model in kinds and len(points.setdefault(record.model, [])) < FINALISTS:
+            known = kinds[record.model].Params.model_fields
+            points[record.model].append({k: v for k, v in record.params.items() if k in known})
+    if not points:
+        raise InputError(f"{folder} has no scored trial of {' or '.join(kinds)} to start from")
+    return points
+
+
+def _read_files(files: Mapping[str, bytes], reading: Mapping[str, Any], task: Task) -> Dataset:
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        places = _places(files, Path(scratch))
+        return read_data(places.pop("location"), {**reading, **places}, task)
+
+
+def _places(files: Mapping[str, bytes], folder: Path) -> dict[str, str]:
+    """Of the files that `as_files` makes."""
+    return dict(zip(("location", "features"), (str(folder / name) for name in files), strict=False))

@@ -1,0 +1,109 @@
+"""What a search is: everything that must stay the same for a folder's trials to compare."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+
+from search.config.request import as_flags
+from search.config.space import Space
+from search.storage.trial import Record
+from search.tuning.sampler import distribution
+from trainables.data.dataset import Dataset, Task
+from trainables.data.source import Source
+from trainables.data.summary import survey
+from trainables.model import Model
+from trainables.models import digest, find_model
+from trainables.training.trainer import Recipe
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A model in the search."""
+
+    name: str
+    space: Space
+    # The source of a model that is not built in.
+    code: str | None = None
+
+    @property
+    def kind(self) -> type[Model]:
+        return find_model(self.name, self.code)
+
+    @property
+    def file(self) -> str | None:
+        """The name of that source's copy in the output folder."""
+        return None if self.code is None else f"{self.name}.py"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    entrants: dict[str, Entrant]
+    metric: str
+    seed: int
+    source: Source
+    dataset: Dataset
+    refit: bool = False
+    blend: bool = False
+    baselines: bool = False
+    # Reruns of each finalist. None takes a few, as far as time allows.
+    reruns: int | None = None
+    # What was asked for, as search.json keeps it, and files that it needs in the output folder.
+    request: dict[str, Any] = field(default_factory=dict)
+    attachments: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def task(self) -> Task:
+        return next(iter(self.entrants.values())).kind.task
+
+    def recipe(self, record: Record, rerun: int = 0) -> Recipe:
+        entrant = self.entrants.get(record.model) if record.origin != "baseline" else None
+        return Recipe(
+            model=record.model,
+            code=entrant.code if entrant else None,
+            params=record.params,
+            metric=self.metric,
+            seed=(self.seed + rerun) % 2**63,
+        )
+
+    def for_optuna(self, record: Record) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+        """A trial's searched values and their ranges. Optuna takes no value outside its range."""
+        space, several = self.entrants[record.model].space, len(self.entrants) > 1
+        # It also holds a name to one kind of range in a study.
+        prefix, inside = f"{record.model}." if several else "", space.inside(record.params)
+        params = {prefix + name: value for name, value in inside.items()}
+        ranges = {prefix + name: distribution(space.domains[name]) for name in inside}
+        if several:
+            params["model"] = record.model
+            ranges["model"] = CategoricalDistribution(sorted(self.entrants))
+        return params, ranges
+
+    @cached_property
+    def trial_memory(self) -> dict[str, int]:
+        """About how many bytes the largest trial of each model needs."""
+        return {
+            name: one.kind.memory(one.kind.Params.parse(one.space.largest()), self.dataset.training)
+            for name, one in self.entrants.items()
+        }
+
+    def notes(self) -> dict[str, Any]:
+        """What search.json holds besides."""
+        return {
+            "request": self.request,
+            "attached": list(self.attachments),
+            "command": f"python -m search.run {as_flags(self.request)}",
+            "survey": survey(self.source, self.dataset),
+        }
+
+    def identity(self) -> dict[str, Any]:
+        """Data is known by its content, so files may be moved or saved again."""
+        entrants = self.entrants.items()
+        return {
+            "model": ",".join(sorted(self.entrants)),
+            "code": {name: digest(one.code) for name, one in entrants if one.code is not None},
+            "data": self.dataset.fingerprint,
+            "metric": self.metric,
+            "seed": self.seed,
+            "space": {name: one.space.entries() for name, one in entrants},
+        }

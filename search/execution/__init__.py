@@ -1,0 +1,1 @@
+"""Step 3: running trials and other jobs on Ray."""

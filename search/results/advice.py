@@ -1,0 +1,78 @@
+"""What the winning trial says about the search, and what would improve it."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from search.config.search_config import Entrant
+from search.storage.trial import Record
+from trainables.errors import InputError
+from trainables.params import Choice, Domain, show
+
+# A value this near the end of its range, as a share of the range, is at the edge.
+_EDGE = 0.03
+_TRIALS_A_PARAMETER = 2
+
+
+def advice(
+    record: Record, entrant: Entrant, counts: Mapping[str, int], *, alone: bool
+) -> Iterator[str]:
+    """`alone`: no other model ran. A folder holds one space, so another needs a new `--out`."""
+    yield from _still_improving(record)
+    yield from _edges(record, entrant)
+    if alone:
+        yield from _few_trials(counts, entrant)
+
+
+def _still_improving(record: Record) -> Iterator[str]:
+    if not record.still_improving:
+        return
+    if record.reason == "epochs" and record.epochs == record.params.get("epochs"):
+        yield (
+            f"Trial {record.number} was still improving at its limit of {record.epochs} epochs. "
+            f"Try --set epochs={3 * record.epochs}, with a new --out."
+        )
+    elif record.reason == "time":
+        yield (
+            f"Trial {record.number} was still improving when it was stopped. It goes on if you run "
+            "this again with more --time, and more --trials if those are used up."
+        )
+
+
+def _edges(record: Record, entrant: Entrant) -> Iterator[str]:
+    params, found = entrant.kind.Params, []
+    for name, value in record.params.items():
+        domain = entrant.space.varied.get(name)
+        if domain and (side := _edge(domain, value)):
+            end: Any = domain.nearest(value + side * 10**12)
+            try:
+                params.parse({name: end + side * (1 if isinstance(end, int) else 1e-12)})
+            except InputError:
+                continue  # there is nothing beyond
+            found.append(f"{name}={show(value)} ({'top' if side > 0 else 'bottom'})")
+    if found:
+        yield (
+            f"Trial {record.number} lies at the edge of the space in {', '.join(found)}. "
+            "Better values may lie beyond: widen those ranges with --space, and a new --out."
+        )
+
+
+def _edge(domain: Domain, value: Any) -> int:
+    """1 at the top, -1 at the bottom. Of two choices, both would be."""
+    if isinstance(value, str | bool) or domain.nearest(value) != value:
+        return 0
+    if isinstance(domain, Choice):
+        ends = (value == max(domain.values)) - (value == min(domain.values))
+        return ends if len(domain.values) > 2 else 0
+    low, at, high = (math.log(x) if domain.log else x for x in (domain.low, value, domain.high))
+    place = (at - low) / (high - low)
+    return (place >= 1 - _EDGE) - (place <= _EDGE)
+
+
+def _few_trials(counts: Mapping[str, int], entrant: Entrant) -> Iterator[str]:
+    trials, searched = sum(counts.values()), len(entrant.space.varied)
+    if trials < min(_TRIALS_A_PARAMETER * searched, entrant.space.size):
+        yield (
+            f"{trials} trial{'s are' if trials > 1 else ' is'} few for {searched} "
+            f"parameter{'s' * (searched > 1)}. A larger --time or --trials extends this search."
+        )

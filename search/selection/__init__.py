@@ -1,0 +1,1 @@
+"""Step 4: choosing the winner among the best trials, and testing it."""

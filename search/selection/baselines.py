@@ -1,0 +1,150 @@
+"""Simple models that the winner must beat, tuned on the same validation part."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any, Self
+
+import ray
+
+from search.config.budget import Budget
+from search.config.search_config import Plan
+from search.config.space import Space
+from search.execution.executor import Failure, Job, collect, submit
+from search.storage.study import Study
+from search.storage.trial import NO_TRIAL, Record
+from trainables.data.dataset import Network, Task, TrainingData
+from trainables.errors import reason_for
+from trainables.memory import total_memory
+from trainables.models import find_model
+from trainables.training.trainer import Recipe, Trainer
+
+NAMES: dict[Task, tuple[str, ...]] = {
+    "recommend": ("popularity", "itemknn", "ease"),
+    "link": ("degree", "adamic_adar", "common_neighbours", "feature_similarity"),
+}
+# These run whatever the time: without them a verdict cannot say whether anything was learnt.
+ESSENTIAL = ("popularity", "degree", "adamic_adar")
+# Shares of the command's time, on one core: for the baselines' first settings, and for the others.
+_FIRST_SHARE, _TUNING_SHARE = 0.25, 0.06
+# Under `--trials` alone, they take their shares of so many seconds.
+_UNTIMED_SECONDS = 2000.0
+
+
+@dataclass
+class Baselines:
+    """The best configuration of each, and why the others have none."""
+
+    best: dict[str, Record] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    # How many of its settings each has tried.
+    tried: dict[str, int] = field(default_factory=dict)
+    # More time would let more be tried.
+    unfinished: bool = True
+    seconds: float = 0.0
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> Self:
+        best = {name: Record.restore(record) for name, record in stored["best"].items()}
+        return replace(cls(**stored), best=best)
+
+
+def settings(name: str) -> list[dict[str, Any]]:
+    return Space.build(find_model(name).Params, {}).starts
+
+
+def tune_baselines(
+    metric: str, seconds: float, earlier: Baselines, data: TrainingData, device: str
+) -> Baselines:
+    """Each has a small grid. They take turns, so that all have a score before any has two.
+
+    It goes on from `earlier`, and takes its share of so many `seconds`.
+    """
+    names = NAMES["link" if isinstance(data, Network) else "recommend"]
+    found = Baselines(dict(earlier.best), tried=dict(earlier.tried), unfinished=False)
+    started, tuning = time.perf_counter(), 0.0
+    grids = ([(name, p) for p in settings(name)[found.tried.get(name, 0) :]] for name in names)
+    for name, params in (one for turn in zip_longest(*grids) for one in turn if one):
+        kind, best = find_model(name), found.best.get(name)
+        parsed = kind.Params.parse(params)
+        cost = best.seconds if best else kind.core_seconds(parsed, data)
+        spent = time.perf_counter() - started
+        spare = _TUNING_SHARE * seconds - tuning if best else _FIRST_SHARE * seconds - spent
+        if name in found.skipped:
+            continue
+        if name == "feature_similarity" and isinstance(data, Network) and data.featureless:
+            found.skipped[name] = "the graph has no features"
+        elif name not in ESSENTIAL and (needed := kind.memory(parsed, data)) > total_memory() / 2:
+            found.skipped[name] = f"it needs about {needed / 1e9:,.1f} GB of memory"
+        elif name not in ESSENTIAL and cost > spare:
+            more = (spent + cost) / _FIRST_SHARE
+            found.skipped[name] = f"it needs about {cost:,.1f} s, and so {more:,.0f} s more --time"
+            found.unfinished = True
+        else:
+            try:
+                record = _score(Recipe(model=name, params=params, metric=metric, seed=0), data)
+            except Exception as error:
+                found.skipped[name] = reason_for(error)
+            else:
+                found.best[name] = record if record.beats(best) or not best else best
+                found.tried[name] = found.tried.get(name, 0) + 1
+                tuning += record.seconds * bool(best)
+    found.skipped = {name: why for name, why in found.skipped.items() if name not in found.best}
+    found.seconds = earlier.seconds + time.perf_counter() - started
+    return found
+
+
+def _score(recipe: Recipe, data: TrainingData) -> Record:
+    started = time.perf_counter()
+    trainer = Trainer(recipe, data)
+    return Record(
+        number=NO_TRIAL,
+        model=recipe.model,
+        params=recipe.params,
+        origin="baseline",
+        best=trainer.advance(),
+        seconds=time.perf_counter() - started,
+        closing_seconds=trainer.closing_seconds(),
+    )
+
+
+class BaselineTask:
+    """Tunes them on one core of the cluster, beside the first trials. The journal keeps them."""
+
+    def __init__(self, plan: Plan, study: Study) -> None:
+        self.plan, self.study = plan, study
+        self.task: Any = None
+        stored = study.notes.get("baselines") if plan.baselines else None
+        self.found = Baselines.restore(stored) if stored else Baselines(unfinished=plan.baselines)
+
+    def start(self, budget: Budget) -> None:
+        seconds = budget.seconds - budget.spent if budget.timed else _UNTIMED_SECONDS
+        if self.found.unfinished:
+            job = Job(partial(tune_baselines, self.plan.metric, seconds, self.found))
+            self.task = submit(job, self.plan.dataset.training)
+
+    def poll(self, seconds: float = 0) -> bool:
+        """Whether they have just come in."""
+        if self.task is None or not ray.wait([self.task], timeout=seconds)[0]:
+            return False
+        result, self.task = collect(self.task), None
+        if isinstance(result, Failure):
+            self._skip(result.reason)
+        else:
+            self.found = result
+            self.study.note("baselines", asdict(result))
+        return True
+
+    def finish(self, stop: Callable[[], bool]) -> None:
+        while not self.poll(0.1) and self.task:
+            if stop():
+                ray.cancel(self.task, force=True)
+                self.task = None
+                self._skip("the search ended before it had run")
+
+    def _skip(self, why: str) -> None:
+        """The essential ones are cheap, and run here."""
+        found = tune_baselines(self.plan.metric, 0, self.found, self.plan.dataset.training, "cpu")
+        self.found = replace(found, skipped=dict.fromkeys(found.skipped, why), unfinished=True)

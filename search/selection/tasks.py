@@ -1,0 +1,105 @@
+"""What the closing stage asks of a worker. Each takes the data and the device last."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import safetensors.torch
+from torch import Tensor
+
+from search.storage.trial import NO_TRIAL, Record
+from trainables.data.dataset import Dataset, Interactions, TrainingData
+from trainables.evaluation.metrics import Metric
+from trainables.model import Model
+from trainables.models import BLEND
+from trainables.training.blend import Blend, Member
+from trainables.training.blend_weights import choose_weights
+from trainables.training.final import Final, finalise
+from trainables.training.served import Served, give_back
+from trainables.training.trainer import Recipe, Trainer
+
+SCORE = "score"
+
+
+def rerun(recipe: Recipe, steps: int, data: TrainingData, device: str) -> bytes:
+    """The weights after so many steps, with their validation score among the file's notes."""
+    trainer = Trainer(recipe, data, device)
+    trainer.train(steps)
+    score = trainer.validate().score
+    return safetensors.torch.save(trainer.best_weights, {SCORE: repr(score)})
+
+
+def final(
+    recipe: Recipe,
+    weights: bytes | None,
+    steps: int,
+    dataset: Dataset,
+    device: str,
+    **options: Any,
+) -> Final:
+    return finalise(recipe, dataset, weights=_load(weights), steps=steps, device=device, **options)
+
+
+def serve(
+    recipe: Recipe,
+    weights: bytes | None,
+    steps: int,
+    dataset: Dataset,
+    device: str,
+    **options: Any,
+) -> Served:
+    return give_back(recipe, dataset, weights=_load(weights), steps=steps, device=device, **options)
+
+
+def is_past(deadline: float) -> bool:
+    return time.time() > deadline
+
+
+def blend(
+    members: Sequence[tuple[Record, Recipe, bytes | None]], data: Interactions, device: str
+) -> tuple[Record, bytes] | None:
+    """The blend of these trials and its weights, unless the first does best alone."""
+    started, (leader, first, _) = time.perf_counter(), members[0]
+    models: list[Model] = []
+    for _, recipe, weights in members:
+        models.append(recipe.build(data, device))
+        models[-1].load_state_dict(_load(weights))
+    metric = Metric.parse("recommend", first.metric)
+    shares = choose_weights([model.scorer() for model in models], data, metric, models[0].device)
+    records = (record for record, _, _ in members)
+    chosen = [one for one in zip(records, models, shares, strict=True) if one[2]]
+    if len(chosen) < 2:
+        return None
+    parts = [
+        Member(
+            model=r.model, weight=share, epochs=r.result.step / m.steps_per_epoch, params=r.params
+        )
+        for r, m, share in chosen
+    ]
+    params = {"members": [part.model_dump() for part in parts]}
+    trainer = Trainer(replace(first, model=BLEND, params=params), data, device)
+    assert isinstance(trainer.model, Blend)
+    for member, (_, model, _) in zip(trainer.model.models, chosen, strict=True):
+        member.load_state_dict(model.state_dict())
+    trainer.step = trainer.last_step
+    trainer.train_seconds = sum(record.result.train_seconds for record, _, _ in chosen)
+    record = Record(
+        number=NO_TRIAL,
+        model=BLEND,
+        params=params,
+        origin=BLEND,
+        seeded=any(record.seeded for record, _, _ in chosen),
+        state="complete",
+        reason="epochs",
+        best=trainer.validate(),
+        seconds=time.perf_counter() - started,
+        closing_seconds=trainer.closing_seconds(),
+        threads=leader.threads,
+        device=device,
+    )
+    return record, safetensors.torch.save(trainer.best_weights)
+
+
+def _load(weights: bytes | None) -> dict[str, Tensor]:
+    return safetensors.torch.load(weights) if weights else {}

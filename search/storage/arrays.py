@@ -1,0 +1,59 @@
+"""data.npz: the pairs and features that an exported model needs in order to recommend."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from search.storage.files import write_arrays
+from trainables.data.dataset import (
+    Dataset,
+    HeldOut,
+    Interactions,
+    Network,
+    Pairs,
+    TrainingData,
+    no_pairs,
+)
+
+
+@dataclass(frozen=True)
+class StoredData:
+    training: TrainingData
+    test: Pairs
+    unwanted: Pairs
+
+
+def store_data(path: Path, dataset: Dataset) -> None:
+    data = dataset.training
+    arrays = {"train": data.train, "valid": data.valid.pairs, "test": dataset.test_pairs}
+    if isinstance(data, Network):
+        features = data.features
+        arrays |= {
+            "test_negatives": dataset.test.negatives,
+            "feature_values": features.data,
+            "feature_columns": features.indices,
+            "feature_offsets": features.indptr,
+            "left": np.array(data.left),
+        }
+        shape = features.shape
+    else:
+        assert isinstance(data, Interactions)
+        shape = data.users, data.items
+    write_arrays(path, arrays | {"unwanted": dataset.unwanted, "shape": np.array(shape)})
+
+
+def restore_data(saved: Mapping[str, NDArray[Any]]) -> StoredData:
+    """Format 1 has neither unwanted pairs nor sides."""
+    parts: dict[str, Any] = {"train": saved["train"], "valid": HeldOut(saved["valid"])}
+    rows, columns = saved["shape"].tolist()
+    training: TrainingData = Interactions(users=rows, items=columns, **parts)
+    if "feature_values" in saved:
+        entries = tuple(saved[f"feature_{part}"] for part in ("values", "columns", "offsets"))
+        features, left = csr_array(entries, (rows, columns)), int(saved.get("left", 0))
+        training = Network(nodes=rows, left=left, features=features, **parts)
+    return StoredData(training, saved["test"], saved.get("unwanted", no_pairs()))

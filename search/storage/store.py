@@ -1,0 +1,154 @@
+"""What earlier commands on this folder have left, so that none of it is done twice."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+
+from search.config.search_config import Plan
+from search.storage.export_files import whole_export
+from search.storage.files import DAMAGE, write_arrays
+from search.storage.folder import Folder
+from search.storage.study import Study
+from search.storage.trial import NO_TRIAL, Record
+from search.tuning.leaderboard import Standings
+from trainables.training.final import Final
+
+
+class Store:
+    """Weights, reruns, test results, the latest blend and the winner that was last exported."""
+
+    def __init__(self, folder: Folder, study: Study) -> None:
+        self.folder, self.study = folder, study
+        # Trained records whose weights are gone.
+        self.lost: set[str] = set()
+        # The folder's summary, if its export is whole.
+        self.exported: dict[str, Any] | None = whole_export(folder)
+        for file in folder.path.glob("state/*.safetensors"):
+            try:
+                safetensors.safe_open(file, "pt")
+            except safetensors.SafetensorError:
+                file.unlink()
+
+    def note_losses(self, standings: Standings) -> None:
+        kept = [r for r in standings.finished if r.name in standings.kept]
+        records = filter(None, (*kept, self.winner, self._blend))
+        self.lost = {r.name for r in records if r.seeded and not self.has_weights(r)}
+
+    def has_weights(self, record: Record, rerun: int = 0) -> bool:
+        return self.folder.weights(record.name, rerun).exists()
+
+    def reruns(self, record: Record) -> int:
+        return self.folder.reruns(record.name)
+
+    def weights(self, record: Record, rerun: int = 0) -> bytes | None:
+        file = self.folder.weights(record.name, rerun)
+        return file.read_bytes() if record.seeded and file.exists() else None
+
+    def keep_weights(self, names: Collection[str]) -> None:
+        self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})
+
+    @property
+    def winner(self) -> Record | None:
+        if not (stored := self.study.notes.get("winner")):
+            return None
+        number = stored["number"]
+        return Record.restore(stored) if number == NO_TRIAL else self.study.records[number]
+
+    def is_exported(self, record: Record, plan: Plan) -> bool:
+        """Whether the folder's export is this very model, tested and served from these rows."""
+        exported = self.exported and self.exported["basis"].get("export")
+        return exported == export_basis(record, plan.refit, plan)
+
+    @property
+    def exported_at(self) -> float:
+        """Seconds into the search."""
+        return self.study.notes.get("exported_at", 0.0)
+
+    @property
+    def was_folded(self) -> bool:
+        """The export took in the held-out rows without training on them."""
+        return self._served == "fold-in"
+
+    @property
+    def was_retrained(self) -> bool:
+        return self._served == "refit"
+
+    @property
+    def _served(self) -> str | None:
+        return (self.exported or {}).get("served", {}).get("method")
+
+    def was_finalist(self, record: Record) -> bool:
+        return record.name in self.study.notes.get("finalists", ())
+
+    @property
+    def winners_tested(self) -> int:
+        """Each was a look at the test part."""
+        return len(self.study.notes.get("looks", ()))
+
+    def note_winner(self, record: Record, finalists: Sequence[Record]) -> None:
+        self.study.note("winner", _plain(record))
+        self.study.note("finalists", [one.name for one in finalists])
+
+    def note_look(self, record: Record, refit: bool) -> None:
+        looks = [*self.study.notes.get("looks", ()), record.name + ", refitted" * refit]
+        self.study.note("looks", list(dict.fromkeys(looks)))
+
+    @property
+    def blended(self) -> list[str]:
+        """The trials that the latest blend was tried with."""
+        return self.study.notes.get("blend", {}).get("of", [])
+
+    def has_blended(self, members: Sequence[Record]) -> bool:
+        return self.blended == [record.name for record in members]
+
+    def blend_of(self, members: Sequence[Record]) -> Record | None:
+        """None too if the first of them did best alone."""
+        return self._blend if self.has_blended(members) else None
+
+    def note_blend(self, members: Sequence[Record], blend: Record | None) -> None:
+        self.study.note("blend", {"of": [r.name for r in members], "is": blend and _plain(blend)})
+
+    @property
+    def _blend(self) -> Record | None:
+        stored = self.study.notes.get("blend", {}).get("is")
+        return stored and Record.restore(stored)
+
+    def is_tested(self, record: Record, rerun: int, refit: bool) -> bool:
+        return self._test_file(record, rerun, refit).exists()
+
+    def test(self, record: Record, rerun: int, refit: bool) -> Final | None:
+        try:
+            with np.load(self._test_file(record, rerun, refit), allow_pickle=False) as saved:
+                scores = json.loads(saved["scores"].item())
+                return Final(scores, saved["samples"], refit, lists=saved.get("lists"))
+        except DAMAGE:
+            return None
+
+    def note_test(self, record: Record, rerun: int, final: Final) -> None:
+        arrays = {"scores": json.dumps(final.test), "samples": final.samples, "lists": final.lists}
+        file = self._test_file(record, rerun, final.refitted)
+        file.parent.mkdir(exist_ok=True)
+        write_arrays(file, {name: array for name, array in arrays.items() if array is not None})
+
+    def keep_tests(self, names: Collection[str]) -> None:
+        for file in self.folder.path.glob("state/tests/*.npz"):
+            if file.name.split(".")[0] not in names:
+                file.unlink()
+
+    def _test_file(self, record: Record, rerun: int, refit: bool) -> Path:
+        return self.folder.path / "state" / "tests" / f"{record.name}.{rerun}{'.refit' * refit}.npz"
+
+
+def export_basis(record: Record, refitted: bool, plan: Plan) -> list[Any]:
+    """All that the exported files follow from, beside the data's fingerprint."""
+    return [record.name, refitted, plan.dataset.unwanted_digest]
+
+
+def _plain(record: Record) -> dict[str, object]:
+    """As the journal gives it back. A long curve is in the trial's own record already."""
+    return json.loads(json.dumps(asdict(replace(record, curve=record.curve[-1:]))))

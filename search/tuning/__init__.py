@@ -1,0 +1,1 @@
+"""Step 2: which trial runs next, and which stops."""

@@ -1,0 +1,84 @@
+"""Optuna's TPE over one model's space."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import FrozenTrial, TrialState
+
+from search.config.space import Space
+from search.storage.trial import Record
+from trainables.params import Choice, Domain
+
+# A search of minutes has tens of trials, so TPE cannot wait for Optuna's usual ten.
+_RANDOM_TRIALS = 4
+# TPE's cost grows with its history, so it remembers only this many best, and as many latest.
+_REMEMBERED = 100
+
+
+class Sampler:
+    def __init__(self, space: Space, seed: int) -> None:
+        self.space, self.seed = space, seed
+        self._history: list[FrozenTrial] = []
+        self._forget()
+
+    def draw(self, number: int) -> dict[str, Any]:
+        # Seeded for each trial, so that a search that was resumed draws as one that was not.
+        self._study.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=_RANDOM_TRIALS, seed=(self.seed * 1_000_003 + number) % 2**32
+        )
+        # Left open while it runs, it steers the next draws elsewhere.
+        trial = self._open[number] = self._study.ask()
+        for name, domain in self.space.searched.items():
+            if name not in self.space.conditions or name in self.space.point(trial.params):
+                _suggest(trial, name, domain)
+        return self.space.point(trial.params)
+
+    def learn(self, record: Record) -> None:
+        """A pruned trial counts with the score that it reached, and a failed one as the worst."""
+        if trial := self._open.pop(record.number, None):
+            self._study.tell(trial, state=TrialState.FAIL)
+        # TPE cannot hold a point outside the ranges, which a published default may be.
+        if not self.space.contains(record.params):
+            return
+        score = -1.0 if record.score is None else record.score
+        self._history.append(scored(record.params, self.space, score))
+        self._study.add_trial(self._history[-1])
+        if len(self._history) >= 3 * _REMEMBERED:
+            self._forget()
+
+    def _forget(self) -> None:
+        older, latest = self._history[:-_REMEMBERED], self._history[-_REMEMBERED:]
+        self._history = sorted(older, key=lambda trial: trial.values)[-_REMEMBERED:] + latest
+        self._study = optuna.create_study(direction="maximize")
+        self._study.add_trials(self._history)
+        self._open: dict[int, optuna.Trial] = {}
+
+
+def scored(params: Mapping[str, Any], space: Space, score: float) -> FrozenTrial:
+    inside = space.inside(params)
+    distributions = {name: distribution(space.domains[name]) for name in inside}
+    return optuna.trial.create_trial(params=inside, distributions=distributions, value=score)
+
+
+def _suggest(trial: optuna.Trial, name: str, domain: Domain) -> None:
+    if isinstance(domain, Choice):
+        trial.suggest_categorical(name, domain.values)
+    elif isinstance(domain.low, int) and isinstance(domain.high, int):
+        trial.suggest_int(name, domain.low, domain.high, log=domain.log)
+    else:
+        trial.suggest_float(name, domain.low, domain.high, log=domain.log)
+
+
+def distribution(domain: Domain) -> BaseDistribution:
+    if isinstance(domain, Choice):
+        return CategoricalDistribution(domain.values)
+    if isinstance(domain.low, int) and isinstance(domain.high, int):
+        return IntDistribution(domain.low, domain.high, log=domain.log)
+    return FloatDistribution(domain.low, domain.high, log=domain.log)
