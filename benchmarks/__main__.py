@@ -20,7 +20,10 @@ def gpu(bench: Bench) -> None:
     """The CUDA tests, then steps beside PyG's on the GPU. Needs neither Ray nor Optuna."""
     if not torch.cuda.is_available():
         raise SystemExit("this machine has no CUDA device")
-    files = [f"tests/test_{name}.py" for name in ("equations", "contract", "metrics", "sampling")]
+    files = [
+        f"tests/trainables/test_{name}.py"
+        for name in ("equations", "contract", "metrics", "sampling")
+    ]
     tests = subprocess.run([sys.executable, "-m", "pytest", "-q", "-k", "cuda", *files], cwd=ROOT)
     print(torch.cuda.get_device_name(), flush=True)
     for suite in (training.steps, training.backends):

@@ -20,32 +20,32 @@ HISTORIES = (100, 2000)
 
 def _director(bench: Bench, trials: int) -> Any:
     from search.config.budget import Budget
-    from search.config.build import make_plan
+    from search.config.build import build_config
     from search.results.trials_csv import TrialTable
     from search.storage.folder import Folder
     from search.storage.study import Study
-    from search.tuning.scheduler import Director
+    from search.tuning.scheduler import Scheduler
 
-    plan, _ = make_plan("lightgcn", "sample", {})
+    plan, _ = build_config("lightgcn", "sample", {})
     folder = Folder(Path(tempfile.mkdtemp(dir=bench.scratch)))
     (folder.path / "state").mkdir()
     budget = Budget(trials=trials, start=time.time())
-    director = Director(plan, ["lightgcn"], folder, Study(folder.journal), budget, Event())
+    scheduler = Scheduler(plan, ["lightgcn"], folder, Study(folder.journal), budget, Event())
     table = TrialTable(folder.path / "trials.csv", plan)
-    director.on_finish = lambda record: table.add([record])
-    return director
+    scheduler.on_finish = lambda record: table.add([record])
+    return scheduler
 
 
 def _reports(seconds: float) -> Iterator[Any]:
     """A report a second, as a real trial sends; each has a better score than the last."""
-    from search.tuning.messages import Progress
+    from search.tuning.messages import TrialReport
     from trainables.training.trainer import Validation
 
     count, level = max(1, math.ceil(seconds)), random.random()
     for step in range(1, count + 1):
         time.sleep(seconds / count)
         score = level * (step / count) ** 4
-        yield Progress(
+        yield TrialReport(
             curve=[(step, score, step)],
             offset=step - 1,
             best=Validation(epoch=step, step=step, score=score, scores={}, train_seconds=step),
@@ -56,12 +56,12 @@ def _reports(seconds: float) -> Iterator[Any]:
 
 
 def _suggesting(bench: Bench) -> None:
-    director, times = _director(bench, max(HISTORIES)), []
+    scheduler, times = _director(bench, max(HISTORIES)), []
     for _ in range(max(HISTORIES)):
         started = time.perf_counter()
-        number, _ = director.start(1)
+        number, _ = scheduler.start(1)
         suggested = time.perf_counter()
-        director.report(number, next(_reports(0)))
+        scheduler.report(number, next(_reports(0)))
         times.append((suggested - started, time.perf_counter() - suggested))
     for count in HISTORIES:
         # TPE's memory is trimmed every 100 trials, so the later figure spans one such cycle.
@@ -73,15 +73,15 @@ def _sleeping(bench: Bench) -> None:
     from search.execution import cluster
     from search.execution.capacity import Capacity
     from search.execution.resources import Machines
-    from search.execution.trainable import TrialRunner
+    from search.execution.trainable import ModelTrainable
     from search.execution.tune import tune_trials
 
-    class Sleeper(TrialRunner):
+    class Sleeper(ModelTrainable):
         def train_in_slices(self, job: Any) -> Iterator[Any]:
             return _reports(SLEEP_SECONDS * random.uniform(0.5, 1.5))
 
-    director, spans = _director(bench, 10**6), []
-    record_it, window = director.on_finish, []
+    scheduler, spans = _director(bench, 10**6), []
+    record_it, window = scheduler.on_finish, []
 
     def on_finish(record: Any) -> None:
         record_it(record)
@@ -90,18 +90,18 @@ def _sleeping(bench: Bench) -> None:
     def between() -> None:
         """The window opens when all workers are up: here they share two cores to import torch."""
         now = time.time(), time.process_time()
-        if not window and len(director.running) == SLOTS:
+        if not window and len(scheduler.running) == SLOTS:
             window.append(now)
         elif len(window) == 1 and now[0] > window[0][0] + ROUNDS * SLEEP_SECONDS:
             window.append(now)
-            director.budget = replace(director.budget, trials=len(director.study.records))
+            scheduler.budget = replace(scheduler.budget, trials=len(scheduler.study.trials))
 
-    director.on_finish = on_finish
+    scheduler.on_finish = on_finish
     with (
         mock.patch.object(cluster, "local_resources", lambda: {"CPU": SLOTS, "GPU": 0}),
         cluster.running_ray(None) as scratch,
     ):
-        tune_trials(director, Capacity(Machines(), 0), scratch, between, Sleeper)
+        tune_trials(scheduler, Capacity(Machines(), 0), scratch, between, Sleeper)
     (opened, cpu_before), (closed, cpu_after) = window
     busy = sum(max(0, min(end, closed) - max(start, opened)) for start, end in spans)
     ended = sum(opened < end <= closed for _, end in spans)

@@ -18,9 +18,9 @@ import optuna
 from benchmarks.curves import best_of
 from benchmarks.race import Bench
 from benchmarks.tables import TABLES, Table
-from search.tuning.allocator import Agenda
-from search.tuning.leaderboard import Standings
-from search.tuning.pruner import Yardstick
+from search.tuning.allocator import Allocator
+from search.tuning.leaderboard import Leaderboard
+from search.tuning.pruner import Pruner
 from search.tuning.sampler import distribution, scored
 from trainables.params import Choice
 from trainables.training.trainer import Curve, Validation
@@ -109,15 +109,15 @@ def tpe_with_asha(replay: Replay, seed: int) -> Steps:
 
 
 def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
-    """The product's own agenda and rule."""
-    standings, space = Standings(), replay.space
+    """The product's own allocator and rule."""
+    leaderboard, space = Leaderboard(), replay.space
     space = space if portfolio else replace(space, starts=space.starts[:1])
-    agenda = Agenda({replay.model: space}, seed, standings, timed=True)
+    allocator = Allocator({replay.model: space}, seed, leaderboard, timed=True)
     while replay.untried:
-        record = agenda.next(len(standings.finished), ())
+        record = allocator.next(len(leaderboard.finished), ())
         exact = (row for row in replay.known if row["params"] == record.params)
         row = next(exact, None) or replay.nearest(record.params)
-        record.params, mark = row["params"], Yardstick.of(record, standings.leader, replay.budget)
+        record.params, mark = row["params"], Pruner.of(record, leaderboard.leader, replay.budget)
         for point, step in zip(row["curve"], _steps(row["curve"]), strict=True):
             yield step
             record.curve.append(tuple(point))
@@ -130,8 +130,8 @@ def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
         score = best_of(record.curve)
         record.best = Validation(epoch=0, step=0, score=score, scores={}, train_seconds=0)
         record.state, record.reason = "complete", reason or "epochs"
-        standings.add(record)
-        agenda.learn(record)
+        leaderboard.add(record)
+        allocator.learn(record)
 
 
 def without_portfolio(replay: Replay, seed: int) -> Steps:

@@ -52,7 +52,7 @@ def search(
     started, options = time.time(), checked(options)
 
     from search.config.budget import Budget
-    from search.config.build import make_plan
+    from search.config.build import build_config
     from search.execution import cluster
     from search.execution.resources import Machines
     from search.pipeline import run_search
@@ -63,17 +63,17 @@ def search(
         cpus_per_trial=options.get("cpus_per_trial"),
         gpus_per_trial=options.get("gpus_per_trial"),
     )
-    plan, out = make_plan(model, data, options)
-    limits = checked({name: plan.request.get(name) for name in ("trials", "time")})
+    config, out = build_config(model, data, options)
+    limits = checked({name: config.request.get(name) for name in ("trials", "time")})
     budget = Budget(
         trials=limits.get("trials", math.inf),
         seconds=float(limits.get("time", math.inf if limits else _DEFAULT_SECONDS)),
         start=started,
-        refit_ratio=refit_ratio(plan.dataset) if plan.refit else 0,
-        give_back_ratio=give_back_ratio(plan.dataset),
+        refit_ratio=refit_ratio(config.dataset) if config.refit else 0,
+        give_back_ratio=give_back_ratio(config.dataset),
         checkpoint_every=float(options.get("checkpoint_every", Budget.checkpoint_every)),
     )
-    summary = run_search(plan, out, budget, machines)
+    summary = run_search(config, out, budget, machines)
     named = ("model", "params", "valid", "test", "verdict", "interrupted")
     return Result(out, **{name: summary[name] for name in named}, summary=summary)
 

@@ -1,4 +1,4 @@
-"""A whole search, from a checked plan to its export."""
+"""A whole search, from a checked config to its export."""
 
 import math
 import signal
@@ -14,19 +14,19 @@ from search.cli import console
 from search.cli.parser import say
 from search.config.budget import Budget
 from search.config.migration import migrate
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.execution import cluster
 from search.execution.capacity import Capacity
-from search.execution.executor import Tasks
+from search.execution.executor import RayExecutor
 from search.execution.resources import Machines
 from search.results.publishing import Publisher
 from search.results.trials_csv import TrialTable
 from search.selection.baselines import BaselineTask
-from search.selection.finalists import Closing
+from search.selection.finalists import Selector
 from search.storage.folder import Folder, claim
 from search.storage.study import Study, require_whole_journal
-from search.storage.trial import Record
-from search.tuning.scheduler import TIME_IS_UP, Director
+from search.storage.trial import Trial
+from search.tuning.scheduler import TIME_IS_UP, Scheduler
 from trainables.errors import InputError, SearchError
 from trainables.memory import require_memory, total_memory
 from trainables.model import Learner
@@ -41,84 +41,88 @@ _CLOSING_SHARE = 0.3
 _RESCORING_SECONDS = 40.0
 
 
-def run_search(plan: Plan, out: Path, budget: Budget, machines: Machines) -> dict[str, Any]:
+def run_search(
+    config: SearchConfig, out: Path, budget: Budget, machines: Machines
+) -> dict[str, Any]:
     """Run what remains of the search in `out`, and return its summary."""
     if not machines.address:
         cluster.check_local(machines)
-    models = _affordable(plan, budget, machines)
+    models = _affordable(config, budget, machines)
     if Folder(out).about.exists():
         require_whole_journal(Folder(out))
     with (
-        claim(out, plan.identity(), plan.notes(), plan.attachments) as folder,
+        claim(out, config.identity(), config.notes(), config.attachments) as folder,
         _catching_signals() as interrupted,
     ):
-        migrate(folder.journal, plan)
+        migrate(folder.journal, config)
         study = Study(folder.journal)
         budget = replace(budget, start=budget.start - study.spent)
-        director = Director(plan, models, folder, study, budget, interrupted)
-        return _Search(director, machines).run()
+        scheduler = Scheduler(config, models, folder, study, budget, interrupted)
+        return _Search(scheduler, machines).run()
 
 
 class _Search:
-    def __init__(self, director: Director, machines: Machines) -> None:
-        self.director, self.machines, self.standings = director, machines, director.standings
-        self.plan, self.folder, self.study = director.plan, director.folder, director.study
-        self.interrupted = director.interrupted.is_set
-        self.baselines = BaselineTask(self.plan, self.study)
-        self.table = TrialTable(self.folder.path / "trials.csv", self.plan)
-        self.table.add(self.standings.finished)
-        director.on_finish = self._on_finish
+    def __init__(self, scheduler: Scheduler, machines: Machines) -> None:
+        self.scheduler, self.machines, self.leaderboard = scheduler, machines, scheduler.leaderboard
+        self.config, self.folder, self.study = scheduler.config, scheduler.folder, scheduler.study
+        self.interrupted = scheduler.interrupted.is_set
+        self.baselines = BaselineTask(self.config, self.study)
+        self.table = TrialTable(self.folder.path / "trials.csv", self.config)
+        self.table.add(self.leaderboard.finished)
+        scheduler.on_finish = self._on_finish
         self._count_baselines()
-        self.publisher = Publisher(director, self.baselines)
+        self.publisher = Publisher(scheduler, self.baselines)
         # Why the trials ended.
         self.reason: str | None = None
 
     def run(self) -> dict[str, Any]:
-        director, finished = self.director, self.standings.finished
+        scheduler, finished = self.scheduler, self.leaderboard.finished
         if finished:
             done = f"{len(finished)} trials done in {self.study.spent:.0f}s"
             say(f"Resuming {self.folder.path}: {done}")
-        if outdated := sum(record.outdated for record in finished):
+        if outdated := sum(trial.outdated for trial in finished):
             say(
                 f"{outdated} trials were scored by an older rule, and are listed but not ranked. "
                 "The best of them are scored again when the search goes on."
             )
-        scored = self.standings.leader or outdated
-        self.reason = director.why_not_more(_START_SECONDS if scored else 0)
-        if self.study.notes.get("timed_out", 0) >= director.budget.seconds:
+        scored = self.leaderboard.leader or outdated
+        self.reason = scheduler.why_not_more(_START_SECONDS if scored else 0)
+        if self.study.notes.get("timed_out", 0) >= scheduler.budget.seconds:
             self.reason = TIME_IS_UP  # what is left was kept back for the closing stage
         elif self.reason == TIME_IS_UP and self.publisher.standing():
             say("The time that is left is too little to start a trial in; give it more --time")
-        rescoring = bool(director.to_rescore())
-        if self.reason and (self.publisher.standing() or not (self.standings.leader or rescoring)):
+        rescoring = bool(scheduler.to_rescore())
+        if self.reason and (
+            self.publisher.standing() or not (self.leaderboard.leader or rescoring)
+        ):
             return self._conclude(None)
-        if self.reason and director.budget.timed:
-            director.grant(
-                max(_CLOSING_SHARE * director.budget.seconds, _RESCORING_SECONDS * rescoring)
+        if self.reason and scheduler.budget.timed:
+            scheduler.grant(
+                max(_CLOSING_SHARE * scheduler.budget.seconds, _RESCORING_SECONDS * rescoring)
             )
         if rescoring:
-            director.make_room_for_rescoring(only=bool(self.reason))
+            scheduler.make_room_for_rescoring(only=bool(self.reason))
             self.reason = None
         # The export is written before Ray is stopped: a signal may have ended Ray's processes too.
         with (
-            console.live_status(lambda: console.status_line(director)),
+            console.live_status(lambda: console.status_line(scheduler)),
             cluster.running_ray(self.machines.address) as scratch,
         ):
             capacity = self._find_room()
-            self.baselines.start(director.budget)
+            self.baselines.start(scheduler.budget)
             if not self.reason:
                 self._run_trials(capacity, scratch)
             return self._conclude(capacity)
 
     def _find_room(self) -> Capacity:
-        director = self.director
-        memory = max(self.plan.trial_memory[model] for model in director.agenda.spaces)
+        scheduler = self.scheduler
+        memory = max(self.config.trial_memory[model] for model in scheduler.allocator.spaces)
         # On this machine, no more trials than its memory holds.
         most = math.inf if self.machines.address else max(1, total_memory() // memory)
         capacity = Capacity(self.machines, memory, most)
-        capacity.await_room(self.interrupted if self.reason else director.is_over)
-        director.timetable.slots = capacity.count()
-        director.timetable.on_gpus = bool(capacity.slot.gpus)
+        capacity.await_room(self.interrupted if self.reason else scheduler.is_over)
+        scheduler.costs.slots = capacity.count()
+        scheduler.costs.on_gpus = bool(capacity.slot.gpus)
         return capacity
 
     def _run_trials(self, capacity: Capacity, scratch: str) -> None:
@@ -126,31 +130,31 @@ class _Search:
             tune_trials,  # a second that the closing stage alone is spared
         )
 
-        director = self.director
-        names = ", ".join(director.agenda.spaces)
+        scheduler = self.scheduler
+        names = ", ".join(scheduler.allocator.spaces)
         room = f"{capacity.slot} a trial, {capacity.count()} at a time"
-        say(f"Searching {names} on validation {self.plan.metric}: {room}")
-        tune_trials(director, capacity, scratch, self._between)
-        self.reason = director.why_not_more() or TIME_IS_UP
-        self.study.note("seconds", director.budget.spent)
+        say(f"Searching {names} on validation {self.config.metric}: {room}")
+        tune_trials(scheduler, capacity, scratch, self._between)
+        self.reason = scheduler.why_not_more() or TIME_IS_UP
+        self.study.note("seconds", scheduler.budget.spent)
         if not self.interrupted() and capacity.is_stranded():
             self.reason = capacity.refusal()
         elif self.reason == TIME_IS_UP:
-            self.study.note("timed_out", director.budget.seconds)
+            self.study.note("timed_out", scheduler.budget.seconds)
 
     def _conclude(self, capacity: Capacity | None) -> dict[str, Any]:
         """The closing stage and the export, unless the folder's export still stands."""
-        director, count = self.director, len(self.standings.finished)
-        if count < director.budget.trials < math.inf:
-            say(f"Stopped after {count} of {director.budget.trials} trials: {self.reason}")
+        scheduler, count = self.scheduler, len(self.leaderboard.finished)
+        if count < scheduler.budget.trials < math.inf:
+            say(f"Stopped after {count} of {scheduler.budget.trials} trials: {self.reason}")
         started = time.time()
-        if capacity and self.standings.leader and not self.interrupted():
+        if capacity and self.leaderboard.leader and not self.interrupted():
             self.baselines.finish(lambda: self._is_late() or capacity.is_stranded())
             self._count_baselines()
         summary = self._keep_export() or self._close(capacity, started)
         if capacity and not self.interrupted():
             # Time that closing took beyond the total is not taken from an extension.
-            spent = min(self.study.spent + time.time() - started, director.budget.seconds)
+            spent = min(self.study.spent + time.time() - started, scheduler.budget.seconds)
             self.study.note("seconds", spent)
             self.study.note("exported_at", spent)
         return summary | {"interrupted": self.interrupted()}
@@ -162,62 +166,62 @@ class _Search:
         return earlier and self.publisher.refresh(earlier)
 
     def _close(self, capacity: Capacity | None, started: float) -> dict[str, Any]:
-        if not (self.director.unfinished or self.standings.leader):
+        if not (self.scheduler.unfinished or self.leaderboard.leader):
             raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
-        closing, findings = Closing(self.director, self.baselines.found), None
+        closing, selection = Selector(self.scheduler, self.baselines.found), None
         if capacity and not self.interrupted():
-            findings = closing.run(Tasks(capacity), remote=bool(self.machines.address))
+            selection = closing.run(RayExecutor(capacity), remote=bool(self.machines.address))
         # After an interrupt, an earlier export may be better than a hurried one.
-        if not findings and (earlier := self._keep_export()):
+        if not selection and (earlier := self._keep_export()):
             return earlier
-        if not (findings := findings or closing.hurried()):
+        if not (selection := selection or closing.hurried()):
             raise KeyboardInterrupt
         seconds = {"trials": self.study.spent, "baselines": self.baselines.found.seconds}
-        return self.publisher.replace(findings, seconds | {"closing": time.time() - started})
+        return self.publisher.replace(selection, seconds | {"closing": time.time() - started})
 
     def _is_late(self) -> bool:
-        director = self.director
-        needed = 2 * director.timetable.export(director.leader)
-        return self.interrupted() or time.time() + needed > director.budget.end
+        scheduler = self.scheduler
+        needed = 2 * scheduler.costs.export(scheduler.leader)
+        return self.interrupted() or time.time() + needed > scheduler.budget.end
 
-    def _on_finish(self, record: Record) -> None:
-        self.table.add([record])
-        say(console.trial_line(self.plan, self.standings, record))
+    def _on_finish(self, trial: Trial) -> None:
+        self.table.add([trial])
+        say(console.trial_line(self.config, self.leaderboard, trial))
 
     def _between(self) -> None:
         if self.baselines.poll():
             self._count_baselines()
 
     def _count_baselines(self) -> None:
-        self.director.timetable.baselines = list(self.baselines.found.best.values())
-        self.director.replan()
+        self.scheduler.costs.baselines = list(self.baselines.found.best.values())
+        self.scheduler.replan()
 
     def _why_no_winner(self) -> str:
-        if failed := [record for record in self.standings.finished if not record.outdated]:
+        if failed := [trial for trial in self.leaderboard.finished if not trial.outdated]:
             return f"every trial failed; the first error was: {failed[0].reason}"
         if self.reason == TIME_IS_UP:
             return "the time ran out before any trial was validated; give it more with --time"
         return f"no trial was validated: {self.reason}"
 
 
-def _affordable(plan: Plan, budget: Budget, machines: Machines) -> list[str]:
+def _affordable(config: SearchConfig, budget: Budget, machines: Machines) -> list[str]:
     """The models that get trials. Closed forms go first: they soon give the others a mark."""
     models = []
-    for name, entrant in plan.entrants.items():
-        kind, first = entrant.kind, entrant.space.starts[:2][-1]
-        seconds = kind.core_seconds(kind.Params.parse(first), plan.dataset.training)
+    for name, spec in config.models.items():
+        kind, first = spec.kind, spec.space.starts[:2][-1]
+        seconds = kind.core_seconds(kind.Params.parse(first), config.dataset.training)
         try:
             if not machines.address:
                 what = f"the largest {name} trial in this space"
-                require_memory(plan.trial_memory[name], what, "narrow it with --set or --space")
-            if len(plan.entrants) > 1 and seconds > _ONE_TRIAL_SHARE * budget.seconds:
+                require_memory(config.trial_memory[name], what, "narrow it with --set or --space")
+            if len(config.models) > 1 and seconds > _ONE_TRIAL_SHARE * budget.seconds:
                 raise InputError(f"one trial needs about {seconds:,.0f} s; give it more --time")
             models.append(name)
         except InputError as error:
-            if not models and name == list(plan.entrants)[-1]:
+            if not models and name == list(config.models)[-1]:
                 raise
             say(f"Leaving out {name}: {error}")
-    return sorted(models, key=lambda name: issubclass(plan.entrants[name].kind, Learner))
+    return sorted(models, key=lambda name: issubclass(config.models[name].kind, Learner))
 
 
 @contextmanager

@@ -131,9 +131,9 @@ def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
     needed = model.memory(model.Params.parse(job.recipe.params), job.dataset.training)
     if job.device == "cpu":
         require_memory(needed, "this training", "lower embedding_dim or layers")
-    trainer = Trainer(job.recipe, job.dataset.training, job.device)
-    trainer.validate_every = job.validate_every or trainer.validate_every
-    trainer.patience *= job.steps is None
+    trainer = Trainer(
+        job.recipe, job.dataset.training, job.device, validate_every=job.validate_every
+    )
     for result in trainer.run(lambda: trainer.step == job.steps):
         if result is trainer.best:
             say(f"epoch {result.epoch:>4}  {console.scores_text(result.scores)}")

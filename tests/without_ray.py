@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from unittest import mock
 
-from search.execution.executor import Here
+from search.execution.executor import LocalExecutor
 from search.execution.resources import Slot
 from search.execution.slices import train_in_slices
 from search.execution.watchdog import failure_of
-from search.tuning.messages import Progress
+from search.tuning.messages import TrialReport
 
 
 class OneSlot:
@@ -29,22 +29,22 @@ class OneSlot:
         pass
 
 
-def run_trials(director, capacity, scratch, between):
+def run_trials(scheduler, capacity, scratch, between):
     between()
-    while not director.why_not_more():
-        number, job = director.start(1)
-        reports = train_in_slices(job, director.plan.dataset.training, "cpu")
+    while not scheduler.why_not_more():
+        number, job = scheduler.start(1)
+        reports = train_in_slices(job, scheduler.config.dataset.training, "cpu")
         started = time.perf_counter()
-        while not director.is_over() and director.report(number, _next(reports, started)):
+        while not scheduler.is_over() and scheduler.report(number, _next(reports, started)):
             pass
-    director.halt()
+    scheduler.halt()
 
 
 def _next(reports, started):
     try:
         return replace(next(reports), seconds=time.perf_counter() - started)
     except (Exception, SystemExit) as error:
-        return Progress(seconds=0, error=failure_of(error))
+        return TrialReport(seconds=0, error=failure_of(error))
 
 
 @contextmanager
@@ -53,7 +53,7 @@ def without_ray():
         "search.execution.cluster.running_ray": lambda address: nullcontext(),
         "search.pipeline.Capacity": OneSlot,
         "search.execution.tune.tune_trials": run_trials,
-        "search.pipeline.Tasks": lambda capacity: Here("cpu"),
+        "search.pipeline.RayExecutor": lambda capacity: LocalExecutor("cpu"),
         "search.selection.baselines.submit": lambda job, data: job.run(data, "cpu"),
         "search.selection.baselines.collect": lambda result: result,
         "ray.wait": lambda tasks, timeout: (tasks, []),

@@ -25,7 +25,7 @@ def timed(work: Callable[[], object]) -> float:
 class Model(nn.Module, ABC):
     """A model bound to its training graph. All of its randomness comes from `rng`.
 
-    A closed-form model has no weights, and does all its work in `scorer`.
+    A training-free model has no weights, and does all its work in `scorer`.
     """
 
     task: ClassVar[Task]

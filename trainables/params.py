@@ -105,7 +105,7 @@ class Params(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
     )
     # Points inside the ranges that often do well, tried right after the defaults.
-    starts: ClassVar[tuple[dict[str, Value], ...]] = ()
+    presets: ClassVar[tuple[dict[str, Value], ...]] = ()
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

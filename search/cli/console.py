@@ -1,4 +1,4 @@
-"""What the user sees. Progress goes to standard error, results to standard output."""
+"""What the user sees. TrialReport goes to standard error, results to standard output."""
 
 import math
 import shutil
@@ -16,10 +16,10 @@ from rich.text import Text
 from trainables.params import show
 
 if TYPE_CHECKING:
-    from search.config.search_config import Plan
-    from search.storage.trial import Record
-    from search.tuning.leaderboard import Standings
-    from search.tuning.scheduler import Director
+    from search.config.search_config import SearchConfig
+    from search.storage.trial import Trial
+    from search.tuning.leaderboard import Leaderboard
+    from search.tuning.scheduler import Scheduler
 
 _ENDINGS = {"time": ", cut short by the time limit", "interrupt": ", interrupted"}
 
@@ -42,27 +42,31 @@ def spread_text(scores: Mapping[str, Any] | None) -> str:
     return f"{scores['mean']:.4f}{spread}"
 
 
-def trial_line(plan: "Plan", standings: "Standings", record: "Record") -> str:
-    entrant = plan.entrants[record.model]
-    head = f"trial {record.number:>3} {record.state:<8}"
-    if len(plan.entrants) > 1:
-        head += f" {record.model:<8}"
-    searched = params_text({k: v for k, v in record.params.items() if k in entrant.space.varied})
-    if record.continues is not None:
-        searched = f"(from trial {record.continues}) {searched}"
-    if record.score is None:
-        return f"{head} {record.reason}  {searched}"
-    mark = "*" if record is standings.leader else " "
-    run = f"{record.epochs:>4} epochs {record.seconds:5.1f}s{_ENDINGS.get(record.reason, '')}"
-    return f"{head} {plan.metric} {record.score:.4f}{mark} {run}  {searched}"
+def trial_line(config: "SearchConfig", leaderboard: "Leaderboard", trial: "Trial") -> str:
+    spec = config.models[trial.model]
+    head = f"trial {trial.number:>3} {trial.state:<8}"
+    if len(config.models) > 1:
+        head += f" {trial.model:<8}"
+    searched = params_text({k: v for k, v in trial.params.items() if k in spec.space.varied})
+    if trial.continues is not None:
+        searched = f"(from trial {trial.continues}) {searched}"
+    if trial.score is None:
+        return f"{head} {trial.reason}  {searched}"
+    mark = "*" if trial is leaderboard.leader else " "
+    run = f"{trial.epochs:>4} epochs {trial.seconds:5.1f}s{_ENDINGS.get(trial.reason, '')}"
+    return f"{head} {config.metric} {trial.score:.4f}{mark} {run}  {searched}"
 
 
-def status_line(director: "Director") -> str:
-    budget, standings, running = director.budget, director.standings, [*director.running.values()]
+def status_line(scheduler: "Scheduler") -> str:
+    budget, leaderboard, running = (
+        scheduler.budget,
+        scheduler.leaderboard,
+        [*scheduler.running.values()],
+    )
     total = f" of {budget.trials}" if math.isfinite(budget.trials) else ""
-    parts = [f"{len(standings.finished)}{total} trials done", f"{len(running)} running"]
-    if scores := [r.score for r in (standings.leader, *running) if r and r.score is not None]:
-        parts.append(f"best {director.plan.metric} {max(scores):.4f}")
+    parts = [f"{len(leaderboard.finished)}{total} trials done", f"{len(running)} running"]
+    if scores := [r.score for r in (leaderboard.leader, *running) if r and r.score is not None]:
+        parts.append(f"best {scheduler.config.metric} {max(scores):.4f}")
     if budget.timed:
         minutes, seconds = divmod(max(0, round(budget.seconds - budget.spent)), 60)
         parts.append(f"{minutes}:{seconds:02} left")

@@ -14,7 +14,7 @@ DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split
 
 
 def say(line: str) -> None:
-    """Progress goes to standard error, and only results to standard output."""
+    """TrialReport goes to standard error, and only results to standard output."""
     try:
         print(line, file=sys.stderr, flush=True)
     except BrokenPipeError:  # Ctrl-C ends a `tee` too, and the export is still to be written

@@ -1,4 +1,4 @@
-"""From what a user asked for to a checked plan."""
+"""From what a user asked for to a checked config."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from search.config.request import (
     stored_search,
     to_store,
 )
-from search.config.search_config import Entrant, Plan
+from search.config.search_config import ModelSpec, SearchConfig
 from search.config.space import Space
 from search.storage.files import read_yaml
 from search.storage.folder import Folder
@@ -37,7 +37,9 @@ from trainables.models import find_model, model_names, read_model
 from trainables.params import Range
 
 
-def make_plan(asked: str | Sequence[str] | None, data: Any, options: Options) -> tuple[Plan, Path]:
+def build_config(
+    asked: str | Sequence[str] | None, data: Any, options: Options
+) -> tuple[SearchConfig, Path]:
     """Returns the output folder too. Nothing is written there yet."""
     words = asked.split(",") if isinstance(asked, str) else asked or ()
     if asked is not None and not words:
@@ -45,13 +47,13 @@ def make_plan(asked: str | Sequence[str] | None, data: Any, options: Options) ->
     request = Request([word.strip() for word in words], data, options)
     out = Path(options["out"]).expanduser() if "out" in options else _default_out(request)
     if not (about := stored_search(out)):
-        plan = _plan(request, out, {})
-        if "out" in options or data is not None or not plan.source.synthetic:
-            return plan, out
+        config = _plan(request, out, {})
+        if "out" in options or data is not None or not config.source.synthetic:
+            return config, out
         # The default data could not be had, so this is a search of the sample, in its folder.
         out = _default_out(Request(request.models, SAMPLE, options))
         if not (about := stored_search(out)):
-            return _plan(Request(request.models, SAMPLE, options), out, {}, plan.dataset), out
+            return _plan(Request(request.models, SAMPLE, options), out, {}, config.dataset), out
     named = () if _is_auto(request) else _read_models(request.models).keys()
     if named and named != about["space"].keys():
         return _plan(request, out, {}), out  # the folder will refuse it, naming its own models
@@ -76,7 +78,7 @@ def _plan(
     out: Path,
     stored_spaces: Mapping[str, Mapping[str, Any]],
     dataset: Dataset | None = None,
-) -> Plan:
+) -> SearchConfig:
     data, options, home = request.data, request.options, out.absolute()
     codes, task = _models(request)
     files = {} if data is None or isinstance(data, str | Path) else as_files(data, task)
@@ -99,22 +101,22 @@ def _plan(
         _read_files(files, reading, task) if files else read_data(data, reading, task)
     )
     source = dataset.source.model_copy(update=_places(files, home))
-    entrants = {}
+    models = {}
     for name, kind in kinds.items():
         # A model file may read a parameter that is idle in the class that it builds on.
         active = entries[name] if codes[name] else ()
         idle = kind.idle_on(dataset.training)
         built = Space.build(kind.Params, entries[name], warm.get(name, ()), idle, active)
-        entrants[name] = Entrant(name, built, codes[name])
+        models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
             say(f"{name}'s {unused} has no effect under the other values, and is not searched")
-    files |= {one.file: one.code.encode() for one in entrants.values() if one.file and one.code}
+    files |= {one.file: one.code.encode() for one in models.values() if one.file and one.code}
     if ranges:
-        files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, entrants)).encode()
-    models = [str(home / one.file) if one.file else one.name for one in entrants.values()]
+        files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, models)).encode()
+    names = [str(home / one.file) if one.file else one.name for one in models.values()]
     auto = _is_auto(request)
-    return Plan(
-        entrants=entrants,
+    return SearchConfig(
+        models=models,
         metric=metric.name,
         seed=options.get("seed", 0),
         source=source,
@@ -123,7 +125,7 @@ def _plan(
         blend=auto and task == "recommend",
         baselines=options.get("baselines", True),
         reruns=options.get("confirm_seeds"),
-        request=to_store([AUTO] if auto else models, source, options | {"task": task}, home),
+        request=to_store([AUTO] if auto else names, source, options | {"task": task}, home),
         attachments=files,
     )
 
@@ -200,11 +202,11 @@ def _by_model(
     return shares
 
 
-def _as_given(ranges: Mapping[str, Any], entrants: Mapping[str, Entrant]) -> dict[str, Any]:
+def _as_given(ranges: Mapping[str, Any], models: Mapping[str, ModelSpec]) -> dict[str, Any]:
     """The user's ranges in plain values, whatever types they came in."""
-    shares = _by_model(ranges, {name: one.kind for name, one in entrants.items()})
+    shares = _by_model(ranges, {name: one.kind for name, one in models.items()})
     return {
-        f"{model}.{name}": entrants[model].space.entries()[name]
+        f"{model}.{name}": models[model].space.entries()[name]
         for model, share in shares.items()
         for name in share
     }
@@ -215,13 +217,13 @@ def _warm_points(
 ) -> dict[str, list[dict[str, Any]]]:
     if folder is None:
         return {}
-    records = read_journal(Folder.of_search(folder).journal)
+    trials = read_journal(Folder.of_search(folder).journal)
     points: dict[str, list[dict[str, Any]]] = {}
-    scored = (record for record in records if record.score is not None)
-    for record in sorted(scored, key=lambda record: (record.outdated, record.rank)):
-        if record.model in kinds and len(points.setdefault(record.model, [])) < FINALISTS:
-            known = kinds[record.model].Params.model_fields
-            points[record.model].append({k: v for k, v in record.params.items() if k in known})
+    scored = (trial for trial in trials if trial.score is not None)
+    for trial in sorted(scored, key=lambda trial: (trial.outdated, trial.rank)):
+        if trial.model in kinds and len(points.setdefault(trial.model, [])) < FINALISTS:
+            known = kinds[trial.model].Params.model_fields
+            points[trial.model].append({k: v for k, v in trial.params.items() if k in known})
     if not points:
         raise InputError(f"{folder} has no scored trial of {' or '.join(kinds)} to start from")
     return points

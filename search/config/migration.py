@@ -9,14 +9,14 @@ import optuna
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.storage.files import FORMAT_VERSION
 from search.storage.study import STUDY_NAME, stored_study
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from trainables.evaluation.chance import has_cold_validation
 
 
-def migrate(journal: Path, plan: Plan) -> None:
+def migrate(journal: Path, config: SearchConfig) -> None:
     """It is written anew and then swapped in, so a crash leaves the old one or the new one.
 
     Format 1 ranked items that had no training pair. Where the data has any, its trials are marked
@@ -25,22 +25,22 @@ def migrate(journal: Path, plan: Plan) -> None:
     trials, notes = stored_study(journal)
     if notes.get("format_version") != 1:
         return
-    outdated = has_cold_validation(plan.dataset.training)
+    outdated = has_cold_validation(config.dataset.training)
     fresh = journal.with_name(f".{journal.name}.{os.getpid()}.partial")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     storage = JournalStorage(JournalFileBackend(str(fresh)))
     study = optuna.create_study(storage=storage, study_name=STUDY_NAME, direction="maximize")
-    for trial in map(copy, trials):
-        record = Record.restore(trial.user_attrs["record"])
-        entrant = plan.entrants[record.model]
+    for stored in map(copy, trials):
+        trial = Trial.restore(stored.user_attrs["record"])
+        spec = config.models[trial.model]
         # What a model file makes of each value cannot be known, so it must get them all again.
-        params = record.params if entrant.code else entrant.space.point(record.params)
-        record = replace(record, params=params, outdated=outdated)
-        trial.user_attrs = {"record": asdict(record)}
-        trial.params, trial.distributions = plan.for_optuna(record)
-        if outdated and trial.state == TrialState.COMPLETE:
-            trial.state = TrialState.PRUNED
-        study.add_trial(trial)
+        params = trial.params if spec.code else spec.space.point(trial.params)
+        trial = replace(trial, params=params, outdated=outdated)
+        stored.user_attrs = {"record": asdict(trial)}
+        stored.params, stored.distributions = config.for_optuna(trial)
+        if outdated and stored.state == TrialState.COMPLETE:
+            stored.state = TrialState.PRUNED
+        study.add_trial(stored)
     notes.pop("baselines", None)  # they are cheap to tune again
     if "exported_at" in notes:
         notes["looks"] = ["format 1"]

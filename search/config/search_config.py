@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from search.config.request import as_flags
 from search.config.space import Space
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from search.tuning.sampler import distribution
 from trainables.data.dataset import Dataset, Task
 from trainables.data.source import Source
@@ -19,7 +19,7 @@ from trainables.training.trainer import Recipe
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ModelSpec:
     """A model in the search."""
 
     name: str
@@ -38,8 +38,8 @@ class Entrant:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    entrants: dict[str, Entrant]
+class SearchConfig:
+    models: dict[str, ModelSpec]
     metric: str
     seed: int
     source: Source
@@ -55,28 +55,28 @@ class Plan:
 
     @property
     def task(self) -> Task:
-        return next(iter(self.entrants.values())).kind.task
+        return next(iter(self.models.values())).kind.task
 
-    def recipe(self, record: Record, rerun: int = 0) -> Recipe:
-        entrant = self.entrants.get(record.model) if record.origin != "baseline" else None
+    def recipe(self, trial: Trial, rerun: int = 0) -> Recipe:
+        spec = self.models.get(trial.model) if trial.origin != "baseline" else None
         return Recipe(
-            model=record.model,
-            code=entrant.code if entrant else None,
-            params=record.params,
+            model=trial.model,
+            code=spec.code if spec else None,
+            params=trial.params,
             metric=self.metric,
             seed=(self.seed + rerun) % 2**63,
         )
 
-    def for_optuna(self, record: Record) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
+    def for_optuna(self, trial: Trial) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
         """A trial's searched values and their ranges. Optuna takes no value outside its range."""
-        space, several = self.entrants[record.model].space, len(self.entrants) > 1
+        space, several = self.models[trial.model].space, len(self.models) > 1
         # It also holds a name to one kind of range in a study.
-        prefix, inside = f"{record.model}." if several else "", space.inside(record.params)
+        prefix, inside = f"{trial.model}." if several else "", space.inside(trial.params)
         params = {prefix + name: value for name, value in inside.items()}
         ranges = {prefix + name: distribution(space.domains[name]) for name in inside}
         if several:
-            params["model"] = record.model
-            ranges["model"] = CategoricalDistribution(sorted(self.entrants))
+            params["model"] = trial.model
+            ranges["model"] = CategoricalDistribution(sorted(self.models))
         return params, ranges
 
     @cached_property
@@ -84,7 +84,7 @@ class Plan:
         """About how many bytes the largest trial of each model needs."""
         return {
             name: one.kind.memory(one.kind.Params.parse(one.space.largest()), self.dataset.training)
-            for name, one in self.entrants.items()
+            for name, one in self.models.items()
         }
 
     def notes(self) -> dict[str, Any]:
@@ -98,12 +98,12 @@ class Plan:
 
     def identity(self) -> dict[str, Any]:
         """Data is known by its content, so files may be moved or saved again."""
-        entrants = self.entrants.items()
+        models = self.models.items()
         return {
-            "model": ",".join(sorted(self.entrants)),
-            "code": {name: digest(one.code) for name, one in entrants if one.code is not None},
+            "model": ",".join(sorted(self.models)),
+            "code": {name: digest(one.code) for name, one in models if one.code is not None},
             "data": self.dataset.fingerprint,
             "metric": self.metric,
             "seed": self.seed,
-            "space": {name: one.space.entries() for name, one in entrants},
+            "space": {name: one.space.entries() for name, one in models},
         }

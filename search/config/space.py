@@ -44,7 +44,7 @@ class Space:
         `idle` parameters have no effect, and `active` ones have one, whatever the model declares.
         """
         domains = params.domains()
-        starts = [params.parse(start).model_dump() for start in ({}, *warm, *params.starts)]
+        starts = [params.parse(start).model_dump() for start in ({}, *warm, *params.presets)]
         for name, entry in entries.items():
             domain = _domain(params, name, entry)
             for start in starts:

@@ -40,7 +40,7 @@ def assigned_device() -> str:
     return runtime.device_like("cuda" if ray.get_gpu_ids() else "cpu")
 
 
-class Pool(Protocol):
+class Executor(Protocol):
     def run(
         self, jobs: Mapping[Key, Job[Value]], data: Any, stop: Callable[[], bool]
     ) -> Iterator[tuple[Key, Value | Failure]]:
@@ -48,7 +48,7 @@ class Pool(Protocol):
 
 
 @dataclass(frozen=True)
-class Here:
+class LocalExecutor:
     device: str
 
     def run(
@@ -63,7 +63,7 @@ class Here:
 
 
 @dataclass(frozen=True)
-class Tasks:
+class RayExecutor:
     capacity: "Capacity"
 
     def run(

@@ -16,7 +16,7 @@ from search.execution.executor import Failure, Job, Key, Value
 
 
 @dataclass(frozen=True)
-class Apart:
+class ProcessExecutor:
     device: str
 
     def run(

@@ -8,7 +8,7 @@ import torch
 
 from search.config.budget import MARGIN
 from search.execution.watchdog import patience_for, watched
-from search.tuning.messages import Assignment, Progress
+from search.tuning.messages import TrialReport, TrialSpec
 from trainables import runtime
 from trainables.data.dataset import TrainingData
 from trainables.training.trainer import Trainer
@@ -21,7 +21,7 @@ _SAVE_SECONDS_A_BYTE = 5 / 200e6
 _SAVING_SHARE, _SOONEST_SECONDS = 0.03, 2.0
 
 
-def train_in_slices(job: Assignment, data: TrainingData, device: str) -> Iterator[Progress]:
+def train_in_slices(job: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialReport]:
     """A report's `seconds` are those that a checkpoint had already cost."""
     runtime.configure(job.threads)
     # The random state of one kind of device means nothing to another.
@@ -54,17 +54,17 @@ def train_in_slices(job: Assignment, data: TrainingData, device: str) -> Iterato
             validated = trainer.advance(out_of_time, report_due)
         if validated:
             ended = trainer.ended
-            if job.yardstick and not ended:
-                ended = job.yardstick.why_stop(trainer.curve)
+            if job.pruner and not ended:
+                ended = job.pruner.why_stop(trainer.curve)
         if not (ended or report_due()):
             continue
         checkpoint = None
         # One that time cuts short goes on from here if the search is extended.
-        if trainer.descent and (ended == "cut" or (not ended and checkpoint_due())):
+        if trainer.optimizer and (ended == "cut" or (not ended and checkpoint_due())):
             checkpoint = safetensors.torch.save(trainer.checkpoint() | {place: torch.zeros(1)})
         best = trainer.best
         wanted = best and best.step > sent_step and best.score >= job.to_keep
-        yield Progress(
+        yield TrialReport(
             curve=trainer.curve[sent:],
             offset=sent,
             best=best,
@@ -80,7 +80,7 @@ def train_in_slices(job: Assignment, data: TrainingData, device: str) -> Iterato
             saved_at = sent_at
 
 
-def _prepared(job: Assignment, data: TrainingData, device: str, place: str) -> Trainer:
+def _prepared(job: TrialSpec, data: TrainingData, device: str, place: str) -> Trainer:
     trainer = Trainer(job.recipe, data, device)
     saved = safetensors.torch.load(job.checkpoint) if job.checkpoint else {}
     if place in saved:
@@ -89,7 +89,5 @@ def _prepared(job: Assignment, data: TrainingData, device: str, place: str) -> T
             trainer.forget_validations()
     elif job.trained:
         weights, result = job.trained
-        trainer.model.load_state_dict(safetensors.torch.load(weights))
-        trainer.step = trainer.last_step = result.step
-        trainer.train_seconds = result.train_seconds
+        trainer.adopt(safetensors.torch.load(weights), result.step, result.train_seconds)
     return trainer

@@ -12,13 +12,13 @@ from ray import tune
 from search.execution.executor import assigned_device
 from search.execution.slices import train_in_slices
 from search.execution.watchdog import failure_of
-from search.tuning.messages import Assignment, Progress
+from search.tuning.messages import TrialReport, TrialSpec
 from trainables.data.dataset import TrainingData
 
 ASSIGNMENT, PROGRESS = "assignment", "progress"
 
 
-class TrialRunner(tune.Trainable):
+class ModelTrainable(tune.Trainable):
     """One actor runs many trials. Results and weights go back by report: no files are shared."""
 
     def setup(self, config: dict[str, Any], data: TrainingData | None = None) -> None:
@@ -32,13 +32,13 @@ class TrialRunner(tune.Trainable):
         self.seconds = 0.0
         # Taken out, since Tune sends the config back with every result.
         job = new_config.pop(ASSIGNMENT)
-        self.reports = self.train_in_slices(job) if job else iter([Progress(seconds=0)])
+        self.reports = self.train_in_slices(job) if job else iter([TrialReport(seconds=0)])
         self.config = new_config
         if self.device == "cuda":
             torch.cuda.empty_cache()  # other trials may share this GPU
         return True
 
-    def train_in_slices(self, job: Assignment) -> Iterator[Progress]:
+    def train_in_slices(self, job: TrialSpec) -> Iterator[TrialReport]:
         return train_in_slices(job, self.data, self.device)
 
     def step(self) -> dict[str, Any]:
@@ -46,7 +46,7 @@ class TrialRunner(tune.Trainable):
         try:
             progress = next(self.reports)
         except (Exception, SystemExit) as error:  # raised, it would cost the actor
-            progress = Progress(seconds=0, error=failure_of(error))
+            progress = TrialReport(seconds=0, error=failure_of(error))
         self.seconds += time.perf_counter() - resumed
         seconds = progress.seconds + self.seconds
         return {

@@ -14,8 +14,8 @@ from ray.tune.search import Searcher
 from search.cli.parser import say
 from search.execution.capacity import Capacity
 from search.execution.executor import last_line
-from search.execution.trainable import ASSIGNMENT, PROGRESS, TrialRunner
-from search.tuning.scheduler import Director
+from search.execution.trainable import ASSIGNMENT, PROGRESS, ModelTrainable
+from search.tuning.scheduler import Scheduler
 from trainables.errors import SearchError, reason_for
 
 # With so many actors dead on arrival, and none at work, the workers lack something.
@@ -27,14 +27,14 @@ class _Halt(BaseException):
 
 
 def tune_trials(
-    director: Director,
+    scheduler: Scheduler,
     capacity: Capacity,
     scratch: str,
     between: Callable[[], None] = lambda: None,
-    runner: type[TrialRunner] = TrialRunner,
+    runner: type[ModelTrainable] = ModelTrainable,
 ) -> None:
-    """Run trials until the director says that it is over, calling `between` all the while."""
-    bridge, slot = _Bridge(director, capacity, between), capacity.slot
+    """Run trials until the scheduler says that it is over, calling `between` all the while."""
+    bridge, slot = _Bridge(scheduler, capacity, between), capacity.slot
     with (
         # Tune would hand its actors variables, cloud credentials among them. With any of them, Ray
         # also passes over the workers that it has warmed up, and starts new ones.
@@ -44,7 +44,7 @@ def tune_trials(
     ):
         try:
             tune.run(
-                tune.with_parameters(runner, data=director.plan.dataset.training),
+                tune.with_parameters(runner, data=scheduler.config.dataset.training),
                 resources_per_trial={"cpu": slot.cpus, "gpu": slot.gpus},
                 search_alg=_Searcher(bridge),
                 scheduler=_Scheduler(bridge),
@@ -58,25 +58,27 @@ def tune_trials(
         except _Halt as halt:
             if halt.__cause__:
                 raise halt.__cause__ from None
-            director.halt()
+            scheduler.halt()
         finally:
             # Frees the cores for what follows. After a signal, a Ray of our own may be dead.
             if bridge.controller and (
-                capacity.machines.address or not director.interrupted.is_set()
+                capacity.machines.address or not scheduler.interrupted.is_set()
             ):
                 bridge.controller._actor_manager.cleanup()
 
 
 class _Bridge:
-    """Between Tune's hooks and the director.
+    """Between Tune's hooks and the scheduler.
 
     A trial is begun only for an actor that stands idle. Actors are asked for by trials of Tune's
     that have no assignment and end at once. So no real trial waits for a node that never comes,
     and none takes over a free actor at the cost of cancelling one that is starting.
     """
 
-    def __init__(self, director: Director, capacity: Capacity, between: Callable[[], None]) -> None:
-        self.director, self.capacity, self.between = director, capacity, between
+    def __init__(
+        self, scheduler: Scheduler, capacity: Capacity, between: Callable[[], None]
+    ) -> None:
+        self.scheduler, self.capacity, self.between = scheduler, capacity, between
         self.controller: Any = None
         # By Tune's id, for the trials under way. Only real ones have a number.
         self.numbers: dict[str, int] = {}
@@ -85,17 +87,17 @@ class _Bridge:
         self.false_starts = 0
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        director = self.director
-        if director.why_not_more():
+        scheduler = self.scheduler
+        if scheduler.why_not_more():
             if not self.trials:  # Tune would ask again and again, and call no other hook
                 raise _Halt
             return None
         idle = self.controller and self.controller._actor_cache.num_cached_objects
         if idle and not self.unplaced():
-            director.timetable.slots = self.capacity.count()
-            self.numbers[trial_id], assignment = director.start(self.capacity.slot.cpus)
+            scheduler.costs.slots = self.capacity.count()
+            self.numbers[trial_id], assignment = scheduler.start(self.capacity.slot.cpus)
             return {ASSIGNMENT: assignment}
-        left = director.budget.trials - len(director.standings.finished)
+        left = scheduler.budget.trials - len(scheduler.leaderboard.finished)
         return {ASSIGNMENT: None} if len(self.trials) < min(self.capacity.wanted(), left) else None
 
     def unplaced(self) -> Trial | None:
@@ -106,7 +108,7 @@ class _Bridge:
 
     def report(self, trial: Trial, result: dict[str, Any]) -> bool:
         number, self.false_starts = self.numbers.get(trial.trial_id), 0
-        going_on = number is not None and self.director.report(number, result[PROGRESS])
+        going_on = number is not None and self.scheduler.report(number, result[PROGRESS])
         if not going_on:
             self._forget(trial)
         return going_on
@@ -116,20 +118,20 @@ class _Bridge:
         self.errors[trial.trial_id] = error
 
     def look(self) -> None:
-        if self.director.interrupted.is_set():  # workers that the same signal ended are not lost
+        if self.scheduler.interrupted.is_set():  # workers that the same signal ended are not lost
             raise _Halt
         for trial in [trial for trial in self.trials.values() if trial.status == Trial.ERROR]:
             number, error = self._forget(trial), self.errors.pop(trial.trial_id, None)
             if number is None:
                 self.false_starts += 1
-                if self.false_starts >= _FALSE_STARTS and not self.director.running:
+                if self.false_starts >= _FALSE_STARTS and not self.scheduler.running:
                     raise SearchError(f"no worker could start: {last_line(error)}")
             elif isinstance(error, OutOfMemoryError):
-                self.director.fail(number, reason_for(error))
-            elif self.director.lose(number):
+                self.scheduler.fail(number, reason_for(error))
+            elif self.scheduler.lose(number):
                 say(f"The worker of trial {number} was lost; the trial will run again")
         self.between()
-        if self.director.is_over() or self.capacity.is_stranded():
+        if self.scheduler.is_over() or self.capacity.is_stranded():
             raise _Halt
 
     def _forget(self, trial: Trial) -> int | None:
@@ -149,7 +151,7 @@ def _guarded(hook: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _Searcher(Searcher):
-    """Tune's own Optuna adapter records a trial's last score, and pruned trials as complete."""
+    """Tune's own Optuna adapter trials a trial's last score, and pruned trials as complete."""
 
     def __init__(self, bridge: _Bridge) -> None:
         super().__init__()
@@ -159,7 +161,7 @@ class _Searcher(Searcher):
         return _guarded(self.bridge.suggest, trial_id)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        """The director has closed the trial by now."""
+        """The scheduler has closed the trial by now."""
 
 
 class _Scheduler(FIFOScheduler):

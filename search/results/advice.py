@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from search.config.search_config import Entrant
-from search.storage.trial import Record
+from search.config.search_config import ModelSpec
+from search.storage.trial import Trial
 from trainables.errors import InputError
 from trainables.params import Choice, Domain, show
 
@@ -15,34 +15,34 @@ _TRIALS_A_PARAMETER = 2
 
 
 def advice(
-    record: Record, entrant: Entrant, counts: Mapping[str, int], *, alone: bool
+    trial: Trial, spec: ModelSpec, counts: Mapping[str, int], *, alone: bool
 ) -> Iterator[str]:
     """`alone`: no other model ran. A folder holds one space, so another needs a new `--out`."""
-    yield from _still_improving(record)
-    yield from _edges(record, entrant)
+    yield from _still_improving(trial)
+    yield from _edges(trial, spec)
     if alone:
-        yield from _few_trials(counts, entrant)
+        yield from _few_trials(counts, spec)
 
 
-def _still_improving(record: Record) -> Iterator[str]:
-    if not record.still_improving:
+def _still_improving(trial: Trial) -> Iterator[str]:
+    if not trial.still_improving:
         return
-    if record.reason == "epochs" and record.epochs == record.params.get("epochs"):
+    if trial.reason == "epochs" and trial.epochs == trial.params.get("epochs"):
         yield (
-            f"Trial {record.number} was still improving at its limit of {record.epochs} epochs. "
-            f"Try --set epochs={3 * record.epochs}, with a new --out."
+            f"Trial {trial.number} was still improving at its limit of {trial.epochs} epochs. "
+            f"Try --set epochs={3 * trial.epochs}, with a new --out."
         )
-    elif record.reason == "time":
+    elif trial.reason == "time":
         yield (
-            f"Trial {record.number} was still improving when it was stopped. It goes on if you run "
+            f"Trial {trial.number} was still improving when it was stopped. It goes on if you run "
             "this again with more --time, and more --trials if those are used up."
         )
 
 
-def _edges(record: Record, entrant: Entrant) -> Iterator[str]:
-    params, found = entrant.kind.Params, []
-    for name, value in record.params.items():
-        domain = entrant.space.varied.get(name)
+def _edges(trial: Trial, spec: ModelSpec) -> Iterator[str]:
+    params, found = spec.kind.Params, []
+    for name, value in trial.params.items():
+        domain = spec.space.varied.get(name)
         if domain and (side := _edge(domain, value)):
             end: Any = domain.nearest(value + side * 10**12)
             try:
@@ -52,7 +52,7 @@ def _edges(record: Record, entrant: Entrant) -> Iterator[str]:
             found.append(f"{name}={show(value)} ({'top' if side > 0 else 'bottom'})")
     if found:
         yield (
-            f"Trial {record.number} lies at the edge of the space in {', '.join(found)}. "
+            f"Trial {trial.number} lies at the edge of the space in {', '.join(found)}. "
             "Better values may lie beyond: widen those ranges with --space, and a new --out."
         )
 
@@ -69,9 +69,9 @@ def _edge(domain: Domain, value: Any) -> int:
     return (place >= 1 - _EDGE) - (place <= _EDGE)
 
 
-def _few_trials(counts: Mapping[str, int], entrant: Entrant) -> Iterator[str]:
-    trials, searched = sum(counts.values()), len(entrant.space.varied)
-    if trials < min(_TRIALS_A_PARAMETER * searched, entrant.space.size):
+def _few_trials(counts: Mapping[str, int], spec: ModelSpec) -> Iterator[str]:
+    trials, searched = sum(counts.values()), len(spec.space.varied)
+    if trials < min(_TRIALS_A_PARAMETER * searched, spec.space.size):
         yield (
             f"{trials} trial{'s are' if trials > 1 else ' is'} few for {searched} "
             f"parameter{'s' * (searched > 1)}. A larger --time or --trials extends this search."

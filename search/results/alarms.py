@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.selection.significance import sign
 from trainables.data.build import SIDES_IGNORED
 from trainables.evaluation.metrics import Metric
@@ -17,16 +17,16 @@ def at_chance(summary: Mapping[str, Any]) -> bool:
     return sign(summary["confirmation"]["chance"]) < 1
 
 
-def alarms(summary: Mapping[str, Any], plan: Plan) -> Iterator[str]:
-    yield from _cold_test(summary["data"]["cold_test"], plan)
-    if SIDES_IGNORED in plan.dataset.survey.notes:
+def alarms(summary: Mapping[str, Any], config: SearchConfig) -> Iterator[str]:
+    yield from _cold_test(summary["data"]["cold_test"], config)
+    if SIDES_IGNORED in config.dataset.survey.notes:
         yield (
             "The graph seems to have two sides and was read as one, so a model can score well just "
             "by telling the sides apart. Search again with --bipartite, and a new --out."
         )
     if at_chance(summary):
         yield _chance(summary)
-    yield from _disagreement(summary, plan)
+    yield from _disagreement(summary, config)
 
 
 def _chance(summary: Mapping[str, Any]) -> str:
@@ -39,10 +39,10 @@ def _chance(summary: Mapping[str, Any]) -> str:
     )
 
 
-def _cold_test(cold: Mapping[str, float], plan: Plan) -> Iterator[str]:
+def _cold_test(cold: Mapping[str, float], config: SearchConfig) -> Iterator[str]:
     if cold["pairs"] <= 0.5:
         return
-    if plan.task == "link":
+    if config.task == "link":
         fact = f"{cold['pairs']:.0%} of its edges touch a node with no earlier edge and no features"
     elif cold["users"] == 1:
         fact = "no test user has a history, so every test score is 0"
@@ -51,20 +51,22 @@ def _cold_test(cold: Mapping[str, float], plan: Plan) -> Iterator[str]:
             f"{cold['pairs']:.0%} of its pairs have a user or an item with no training pair, and "
             "count as misses"
         )
-    if plan.dataset.given:
+    if config.dataset.given:
         remedy = "Check that the train and test files write their ids alike"
-    elif plan.source.split == "time" and (cold["users"] > 0.25 or plan.task == "link"):
+    elif config.source.split == "time" and (cold["users"] > 0.25 or config.task == "link"):
         remedy = "Hold out everyone's latest pairs instead, with --split latest and a new --out"
     else:
-        more = max(2, plan.source.k_core + 1)
+        more = max(2, config.source.k_core + 1)
         remedy = f"Leave out the rarest ids with --k-core {more}, and a new --out"
     yield f"Most of the test part is cold: {fact}. {remedy}."
 
 
-def _disagreement(summary: Mapping[str, Any], plan: Plan) -> Iterator[str]:
+def _disagreement(summary: Mapping[str, Any], config: SearchConfig) -> Iterator[str]:
     """By a metric that does not grow with the size of the part."""
-    link = plan.task == "link"
-    name, floor = ("auc", 0.5) if link else (f"recall@{Metric.parse(plan.task, plan.metric).k}", 0)
+    link = config.task == "link"
+    name, floor = (
+        ("auc", 0.5) if link else (f"recall@{Metric.parse(config.task, config.metric).k}", 0)
+    )
     scores = summary["valid"][name], summary["test"][name]
     # No score between 0 and 1 varies more than a coin with that mean.
     mean, sizes = sum(scores) / 2, summary["data"]["held_out"]
@@ -72,10 +74,10 @@ def _disagreement(summary: Mapping[str, Any], plan: Plan) -> Iterator[str]:
     low, high = sorted(scores)
     if high - low > _ERRORS * error and low - floor < _KEPT_SHARE * (high - floor):
         remedy = "Check how the given files were split"
-        if not plan.dataset.given:
+        if not config.dataset.given:
             others = {"time": "latest", "latest": "user", "leave-one-out": "user"}
-            other = others.get(plan.source.split or "")
-            flags = f"--split {other}" if other else f"--split-seed {plan.source.split_seed + 1}"
+            other = others.get(config.source.split or "")
+            flags = f"--split {other}" if other else f"--split-seed {config.source.split_seed + 1}"
             remedy = f"See whether that holds with {flags}, and a new --out"
         yield (
             f"Validation and test disagree by far more than noise ({name} {scores[0]:.4f} against "

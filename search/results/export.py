@@ -8,14 +8,14 @@ from pathlib import Path
 
 import safetensors.torch
 
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.selection.outcome import Export
 from search.storage import export_files as files
 from search.storage.arrays import store_data
 from search.storage.best import Best
 from search.storage.files import FORMAT_VERSION, checksum, write, write_arrays, write_json
 from search.storage.folder import Folder
-from search.storage.trial import NO_TRIAL, Record
+from search.storage.trial import NO_TRIAL, Trial
 from trainables.models import digest
 
 _LIBRARIES = ("graphtune", "torch", "numpy", "pandas", "ray", "optuna")
@@ -40,53 +40,53 @@ def staged(folder: Folder) -> Iterator[Path]:
 
 
 def write_winner(
-    path: Path, plan: Plan, winner: Record, refitted: bool, export: Export
+    path: Path, config: SearchConfig, winner: Trial, refitted: bool, export: Export
 ) -> dict[str, str]:
     """Into an empty folder. Returns each file's checksum."""
     served = export.served or export.tested
-    ids = plan.dataset.all_ids if export.served else plan.dataset.ids
+    ids = config.dataset.all_ids if export.served else config.dataset.ids
     metadata = {"format_version": str(FORMAT_VERSION)}
     write(path / files.WEIGHTS, safetensors.torch.save(served.weights, metadata))
     if export.served:
         write(path / files.TESTED_WEIGHTS, safetensors.torch.save(export.tested.weights, metadata))
     write_json(path / files.IDS, dict(ids))
-    store_data(path / files.DATA, plan.dataset)
+    store_data(path / files.DATA, config.dataset)
     if served.vectors is not None:
         # A graph's nodes are on both of the scorer's sides.
         sides = dict(zip(ids, served.vectors, strict=False))
         names = {f"{side.removesuffix('s')}_ids": ids[side] for side in sides}
-        left = getattr(plan.dataset.training, "left", 0)
+        left = getattr(config.dataset.training, "left", 0)
         write_arrays(path / files.EMBEDDINGS, names | sides | ({"left": left} if left else {}))
-    describe(plan, winner, refitted).write(path / files.BEST)
+    describe(config, winner, refitted).write(path / files.BEST)
     return {file.name: checksum(file) for file in sorted(path.iterdir())}
 
 
-def write_leaders(folder: Folder, plan: Plan, leaders: Iterable[Record]) -> None:
+def write_leaders(folder: Folder, config: SearchConfig, leaders: Iterable[Trial]) -> None:
     """Where several models were searched, the best configuration of each."""
-    if len(plan.entrants) > 1:
-        for record in leaders:
-            describe(plan, record, plan.refit).write(folder.path / f"best-{record.model}.yaml")
+    if len(config.models) > 1:
+        for trial in leaders:
+            describe(config, trial, config.refit).write(folder.path / f"best-{trial.model}.yaml")
 
 
-def describe(plan: Plan, record: Record, refit: bool) -> Best:
-    recipe = plan.recipe(record)
+def describe(config: SearchConfig, trial: Trial, refit: bool) -> Best:
+    recipe = config.recipe(trial)
     return Best(
-        model=record.model,
+        model=trial.model,
         model_digest=None if recipe.code is None else digest(recipe.code),
         params=recipe.params,
-        metric=plan.metric,
-        valid=record.result.scores,
-        trial=None if record.number == NO_TRIAL else record.number,
-        best_epoch=record.result.epoch,
-        best_step=record.result.step,
-        validate_every=record.validate_every,
+        metric=config.metric,
+        valid=trial.result.scores,
+        trial=None if trial.number == NO_TRIAL else trial.number,
+        best_epoch=trial.result.epoch,
+        best_step=trial.result.step,
+        validate_every=trial.validate_every,
         refit=refit,
-        seed=plan.seed,
-        threads=record.threads,
-        device=record.device,
-        data=plan.source,
-        synthetic=plan.source.synthetic,
-        fingerprint=plan.dataset.fingerprint,
+        seed=config.seed,
+        threads=trial.threads,
+        device=trial.device,
+        data=config.source,
+        synthetic=config.source.synthetic,
+        fingerprint=config.dataset.fingerprint,
         versions={name: _version(name) for name in _LIBRARIES},
     )
 

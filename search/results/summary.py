@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.selection.baselines import ESSENTIAL
-from search.selection.outcome import Contender, Findings
+from search.selection.outcome import Candidate, Selection
 from search.selection.significance import compare, over_seeds, paired_interval
 from search.storage.trial import NO_TRIAL
 from trainables.data.dataset import Interactions, TrainingData
@@ -20,10 +20,10 @@ DEFAULT = "default"
 CHANCE_CONFIDENCE = 0.99
 
 
-def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
-    winner, default, baselines = findings.winner, findings.default, findings.baselines
-    record, tested, dataset = winner.record, winner.finals[0], plan.dataset
-    rivals = {name: one for name, one in baselines.items() if name != record.model}
+def summarise(config: SearchConfig, selection: Selection) -> dict[str, Any]:
+    winner, default, baselines = selection.winner, selection.default, selection.baselines
+    trial, tested, dataset = winner.trial, winner.finals[0], config.dataset
+    rivals = {name: one for name, one in baselines.items() if name != trial.model}
     best_baseline = max(rivals, key=lambda name: rivals[name].valid[0], default=None)
     lists = _lists(winner, rivals)
     if default and default is not winner:
@@ -32,40 +32,40 @@ def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
     parts = dataset.training.valid.pairs, dataset.test.pairs
     by_user = isinstance(trained_on, Interactions)
     return {
-        "model": record.model,
-        "metric": plan.metric,
-        "params": record.params,
+        "model": trial.model,
+        "metric": config.metric,
+        "params": trial.params,
         "trial": _number(winner),
-        "best_epoch": record.result.epoch,
+        "best_epoch": trial.result.epoch,
         "refit": tested.refitted,
-        "valid": record.result.scores,
+        "valid": trial.result.scores,
         "test": tested.test,
         "confirmation": {
-            "seeds": [plan.recipe(record, rerun).seed for rerun in range(len(winner.finals))],
-            **_scores(winner, plan.metric),
-            "finalists": [_scores(one, plan.metric) for one in findings.finalists],
-            DEFAULT: default and _scores(default, plan.metric) | _as_published(plan, default),
+            "seeds": [config.recipe(trial, rerun).seed for rerun in range(len(winner.finals))],
+            **_scores(winner, config.metric),
+            "finalists": [_scores(one, config.metric) for one in selection.finalists],
+            DEFAULT: default and _scores(default, config.metric) | _as_published(config, default),
             "best_baseline": best_baseline,
             "against": {
-                name: compare(winner.finals, rival.finals, plan.metric)
+                name: compare(winner.finals, rival.finals, config.metric)
                 for name, rival in rivals.items()
             },
-            "chance": _against_chance(plan, trained_on, winner) if tested.test else None,
+            "chance": _against_chance(config, trained_on, winner) if tested.test else None,
             "lists": lists,
         },
         "baselines": {name: one.finals[0].test for name, one in baselines.items()},
         "baseline_tuning": {
             name: {
-                "params": one.record.params,
-                "valid": one.record.result.scores,
-                "cut_short": findings.undertuned.get(name),
+                "params": one.trial.params,
+                "valid": one.trial.result.scores,
+                "cut_short": selection.undertuned.get(name),
             }
             for name, one in baselines.items()
         },
-        "skipped": findings.skipped,
+        "skipped": selection.skipped,
         "data": {
-            "name": plan.source.name,
-            "synthetic": plan.source.synthetic,
+            "name": config.source.name,
+            "synthetic": config.source.synthetic,
             "fingerprint": dataset.fingerprint,
             "cold_test": coldness(trained_on, dataset.test),
             # What the validation and the test scores are means over: users, or edges.
@@ -74,18 +74,20 @@ def summarise(plan: Plan, findings: Findings) -> dict[str, Any]:
     }
 
 
-def _against_chance(plan: Plan, trained_on: TrainingData, winner: Contender) -> dict[str, Any]:
-    guessing = chance(trained_on, plan.dataset.test, Metric.parse(plan.task, plan.metric))
+def _against_chance(
+    config: SearchConfig, trained_on: TrainingData, winner: Candidate
+) -> dict[str, Any]:
+    guessing = chance(trained_on, config.dataset.test, Metric.parse(config.task, config.metric))
     # The seeds as one: whether these models learnt anything does not hang on what others might.
     ours = np.mean([final.samples for final in winner.finals], axis=0)
-    score = float(np.mean([final.test[plan.metric] for final in winner.finals]))
+    score = float(np.mean([final.test[config.metric] for final in winner.finals]))
     gap = paired_interval(
-        [Final({plan.metric: score}, ours)], [guessing], plan.metric, CHANCE_CONFIDENCE
+        [Final({config.metric: score}, ours)], [guessing], config.metric, CHANCE_CONFIDENCE
     )
-    return {"score": guessing.test[plan.metric], **gap}
+    return {"score": guessing.test[config.metric], **gap}
 
 
-def _lists(winner: Contender, baselines: dict[str, Contender]) -> dict[str, Any] | None:
+def _lists(winner: Candidate, baselines: dict[str, Candidate]) -> dict[str, Any] | None:
     """A link model's lists, beside those of the essential baselines."""
     ours = [final.of_lists() for final in winner.finals if final.lists is not None]
     if not ours:
@@ -104,35 +106,35 @@ def _lists(winner: Contender, baselines: dict[str, Contender]) -> dict[str, Any]
     }
 
 
-def _as_published(plan: Plan, default: Contender) -> dict[str, Any]:
+def _as_published(config: SearchConfig, default: Candidate) -> dict[str, Any]:
     """How the user's settings moved it, and what to call its model in a command."""
-    record = default.record
-    entrant = plan.entrants[record.model]
-    published = entrant.kind.Params().model_dump()
-    moved = {name: v for name, v in record.params.items() if v != published[name]}
+    trial = default.trial
+    spec = config.models[trial.model]
+    published = spec.kind.Params().model_dump()
+    moved = {name: v for name, v in trial.params.items() if v != published[name]}
     # Fewer epochs than its paper's are fair to it only if it had stopped improving.
-    hurried = record.reason == "epochs" and record.params.get("epochs", 0) < published.get(
+    hurried = trial.reason == "epochs" and trial.params.get("epochs", 0) < published.get(
         "epochs", 0
     )
     return {
         "moved": moved,
-        "argument": entrant.file or entrant.name,
-        "fair": not (record.cut_short or (hurried and record.still_improving)),
+        "argument": spec.file or spec.name,
+        "fair": not (trial.cut_short or (hurried and trial.still_improving)),
     }
 
 
-def _number(one: Contender) -> int | None:
-    return None if one.record.number == NO_TRIAL else one.record.number
+def _number(one: Candidate) -> int | None:
+    return None if one.trial.number == NO_TRIAL else one.trial.number
 
 
-def _scores(one: Contender, metric: str) -> dict[str, Any]:
+def _scores(one: Candidate, metric: str) -> dict[str, Any]:
     tests = [final.test[metric] for final in one.finals if final.test]
     return {
-        "model": one.record.model,
+        "model": one.trial.model,
         "trial": _number(one),
-        "epochs": one.record.epochs,
-        "cut_short": one.record.cut_short,
-        "seeded": one.record.seeded,
+        "epochs": one.trial.epochs,
+        "cut_short": one.trial.cut_short,
+        "seeded": one.trial.seeded,
         "failure": one.failure,
         "valid": over_seeds(one.valid),
         "test": over_seeds(tests) if tests else None,

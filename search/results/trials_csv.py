@@ -5,25 +5,25 @@ import io
 from collections.abc import Iterable
 from pathlib import Path
 
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.storage.files import FORMAT_VERSION, as_cell, write
-from search.storage.trial import Record
+from search.storage.trial import Trial
 
 
 class TrialTable:
     """Keeps its lines, since the whole file is replaced after every trial."""
 
-    def __init__(self, path: Path, plan: Plan) -> None:
+    def __init__(self, path: Path, config: SearchConfig) -> None:
         self.path = path
-        spaces = (entrant.space for entrant in plan.entrants.values())
+        spaces = (spec.space for spec in config.models.values())
         self.names = list(dict.fromkeys(name for space in spaces for name in space.base))
         head = ["number", "model", "state", "score", "epochs", "seconds"]
         self.lines = {
             -1: _line([*head, *self.names, "reason", "continues", "outdated", "format_version"])
         }
 
-    def add(self, records: Iterable[Record]) -> None:
-        for r in records:
+    def add(self, trials: Iterable[Trial]) -> None:
+        for r in trials:
             head = [r.number, r.model, r.state, r.score, r.epochs, round(r.seconds, 3)]
             params = map(r.params.get, self.names)
             tail = [r.reason, r.continues, r.outdated or None, FORMAT_VERSION]

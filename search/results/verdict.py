@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from search.config.request import as_flags
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.results.advice import advice
 from search.results.alarms import alarms, at_chance
 from search.selection.significance import sign
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from trainables.params import show
 
 Summary = Mapping[str, Any]
@@ -16,29 +16,29 @@ Summary = Mapping[str, Any]
 _BLIND = {"popularity": "popularity", "degree": "ranking nodes by degree"}
 
 
-def verdict(summary: Summary, record: Record, plan: Plan) -> list[str]:
-    """`record` is the winning trial, or a blend's leading one."""
+def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
+    """`trial` is the winning trial, or a blend's leading one."""
     if summary["interrupted"]:
         return [
             "The search was interrupted, so this is its best trial so far, not confirmed or "
             "compared. Run the same command again to finish.",
             *(_served(summary["served"]) if summary["served"]["problem"] else ()),
         ]
-    if summary["data"]["cold_test"]["pairs"] == 1 and plan.task == "recommend":
-        return [next(alarms(summary, plan))]  # every score is 0, and no comparison means anything
-    alone = len(plan.entrants) == 1
+    if summary["data"]["cold_test"]["pairs"] == 1 and config.task == "recommend":
+        return [next(alarms(summary, config))]  # every score is 0, and no comparison means anything
+    alone = len(config.models) == 1
     blind, baselines = _against_baselines(summary, alone)
     return [
-        *alarms(summary, plan),
+        *alarms(summary, config),
         *blind,
         *baselines,
         *_against_lists(summary),
-        *_against_default(summary, plan),
+        *_against_default(summary, config),
         *(f"The baseline {name} was skipped: {why}." for name, why in summary["skipped"].items()),
         *_served(summary["served"]),
         *_seeds(summary["confirmation"]),
         *_looks(summary["test_looks"]),
-        *advice(record, plan.entrants[record.model], summary["trials"], alone=alone),
+        *advice(trial, config.models[trial.model], summary["trials"], alone=alone),
     ]
 
 
@@ -102,7 +102,7 @@ def _against_lists(summary: Summary) -> Iterator[str]:
         yield sentence
 
 
-def _against_default(summary: Summary, plan: Plan) -> Iterator[str]:
+def _against_default(summary: Summary, config: SearchConfig) -> Iterator[str]:
     found = summary["confirmation"]
     if not (default := found["default"]):
         yield "The published default has no test score to compare with: it failed, or had no time."
@@ -116,7 +116,7 @@ def _against_default(summary: Summary, plan: Plan) -> Iterator[str]:
     if not default["fair"] and sign(gap) >= 0:
         yield (
             f"The winner is not compared with {name}, which was cut short at epoch "
-            f"{default['epochs']}. To train that in full: {_in_full(default, plan)}"
+            f"{default['epochs']}. To train that in full: {_in_full(default, config)}"
         )
         return
     figures = _figures(summary["metric"], found["test"]["mean"], default["test"]["mean"], gap)
@@ -126,10 +126,10 @@ def _against_default(summary: Summary, plan: Plan) -> Iterator[str]:
     yield sentence
 
 
-def _in_full(default: Mapping[str, Any], plan: Plan) -> str:
+def _in_full(default: Mapping[str, Any], config: SearchConfig) -> str:
     moved = {name: show(value) for name, value in default["moved"].items() if name != "epochs"}
-    asked = {k: v for k, v in plan.request.items() if k in ("data", "reading", "metric", "refit")}
-    files = (one for one in plan.request["model"].split(",") if one.endswith(default["argument"]))
+    asked = {k: v for k, v in config.request.items() if k in ("data", "reading", "metric", "refit")}
+    files = (one for one in config.request["model"].split(",") if one.endswith(default["argument"]))
     model = next(files) if default["argument"].endswith(".py") else default["argument"]
     return f"python -m search.train {as_flags(asked | {'model': model, 'set': moved})}"
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 import ray
 
 from search.config.budget import Budget
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.config.space import Space
 from search.execution.executor import Failure, Job, collect, submit
 from search.storage.study import Study
-from search.storage.trial import NO_TRIAL, Record
+from search.storage.trial import NO_TRIAL, Trial
 from trainables.data.dataset import Network, Task, TrainingData
 from trainables.errors import reason_for
 from trainables.memory import total_memory
@@ -37,7 +37,7 @@ _UNTIMED_SECONDS = 2000.0
 class Baselines:
     """The best configuration of each, and why the others have none."""
 
-    best: dict[str, Record] = field(default_factory=dict)
+    best: dict[str, Trial] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     # How many of its settings each has tried.
     tried: dict[str, int] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class Baselines:
 
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> Self:
-        best = {name: Record.restore(record) for name, record in stored["best"].items()}
+        best = {name: Trial.restore(trial) for name, trial in stored["best"].items()}
         return replace(cls(**stored), best=best)
 
 
@@ -84,22 +84,22 @@ def tune_baselines(
             found.unfinished = True
         else:
             try:
-                record = _score(Recipe(model=name, params=params, metric=metric, seed=0), data)
+                trial = _score(Recipe(model=name, params=params, metric=metric, seed=0), data)
             except Exception as error:
                 found.skipped[name] = reason_for(error)
             else:
-                found.best[name] = record if record.beats(best) or not best else best
+                found.best[name] = trial if trial.beats(best) or not best else best
                 found.tried[name] = found.tried.get(name, 0) + 1
-                tuning += record.seconds * bool(best)
+                tuning += trial.seconds * bool(best)
     found.skipped = {name: why for name, why in found.skipped.items() if name not in found.best}
     found.seconds = earlier.seconds + time.perf_counter() - started
     return found
 
 
-def _score(recipe: Recipe, data: TrainingData) -> Record:
+def _score(recipe: Recipe, data: TrainingData) -> Trial:
     started = time.perf_counter()
     trainer = Trainer(recipe, data)
-    return Record(
+    return Trial(
         number=NO_TRIAL,
         model=recipe.model,
         params=recipe.params,
@@ -113,17 +113,17 @@ def _score(recipe: Recipe, data: TrainingData) -> Record:
 class BaselineTask:
     """Tunes them on one core of the cluster, beside the first trials. The journal keeps them."""
 
-    def __init__(self, plan: Plan, study: Study) -> None:
-        self.plan, self.study = plan, study
+    def __init__(self, config: SearchConfig, study: Study) -> None:
+        self.config, self.study = config, study
         self.task: Any = None
-        stored = study.notes.get("baselines") if plan.baselines else None
-        self.found = Baselines.restore(stored) if stored else Baselines(unfinished=plan.baselines)
+        stored = study.notes.get("baselines") if config.baselines else None
+        self.found = Baselines.restore(stored) if stored else Baselines(unfinished=config.baselines)
 
     def start(self, budget: Budget) -> None:
         seconds = budget.seconds - budget.spent if budget.timed else _UNTIMED_SECONDS
         if self.found.unfinished:
-            job = Job(partial(tune_baselines, self.plan.metric, seconds, self.found))
-            self.task = submit(job, self.plan.dataset.training)
+            job = Job(partial(tune_baselines, self.config.metric, seconds, self.found))
+            self.task = submit(job, self.config.dataset.training)
 
     def poll(self, seconds: float = 0) -> bool:
         """Whether they have just come in."""
@@ -146,5 +146,7 @@ class BaselineTask:
 
     def _skip(self, why: str) -> None:
         """The essential ones are cheap, and run here."""
-        found = tune_baselines(self.plan.metric, 0, self.found, self.plan.dataset.training, "cpu")
+        found = tune_baselines(
+            self.config.metric, 0, self.found, self.config.dataset.training, "cpu"
+        )
         self.found = replace(found, skipped=dict.fromkeys(found.skipped, why), unfinished=True)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from search.config.budget import MARGIN, Budget
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.storage.store import Store
-from search.storage.trial import NO_TRIAL, Record
-from search.tuning.leaderboard import Standings
+from search.storage.trial import NO_TRIAL, Trial
+from search.tuning.leaderboard import Leaderboard
 from trainables.models import BLEND
 
 RERUNS = 2
@@ -30,37 +30,37 @@ _SLACK_SECONDS = 0.7
 class Design:
     """Who is rerun, and on how many further seeds."""
 
-    finalists: list[Record]
+    finalists: list[Trial]
     reruns: int
     seconds: float
     # There was not the time for all that was wanted.
     curtailed: bool = False
 
 
-class Timetable:
+class CostModel:
     """What the folder has stored already costs nothing."""
 
-    def __init__(self, plan: Plan, budget: Budget, store: Store) -> None:
-        self.plan, self.budget, self.store = plan, budget, store
+    def __init__(self, config: SearchConfig, budget: Budget, store: Store) -> None:
+        self.config, self.budget, self.store = config, budget, store
         self.time = budget.seconds - store.exported_at
         if store.exported_at:  # starting and ending the command take much of a short extension
             self.time = max(0, min(self.time, budget.end - time.time() - 2 * _START_SECONDS))
-        self.most_reruns = RERUNS if plan.reruns is None else plan.reruns
+        self.most_reruns = RERUNS if config.reruns is None else config.reruns
         self.slots, self.on_gpus = 1, False
-        self.baselines: Sequence[Record] = ()
+        self.baselines: Sequence[Trial] = ()
 
-    def reserve(self, standings: Standings) -> float:
+    def reserve(self, leaderboard: Leaderboard) -> float:
         """The seconds to keep back from the trials."""
-        if not self.budget.timed or not standings.leader:
+        if not self.budget.timed or not leaderboard.leader:
             return 0.0
-        finalists, blending = standings.finalists, 0.0
-        if members := self.members(standings, _BLEND_SHARE * self.time / MARGIN):
+        finalists, blending = leaderboard.finalists, 0.0
+        if members := self.members(leaderboard, _BLEND_SHARE * self.time / MARGIN):
             blend = self.store.blend_of(members)
             if not self.store.has_blended(members):
                 blend, blending = _as_one(members), self._blending(members)
             finalists = [blend, *finalists] if blend else finalists
-        share = _SHARE if self.plan.reruns is None else _ASKED_SHARE
-        default = standings.defaults.get(standings.leader.model)
+        share = _SHARE if self.config.reruns is None else _ASKED_SHARE
+        default = leaderboard.defaults.get(leaderboard.leader.model)
         most = _GIVE_BACK_SHARE * self.time / MARGIN
         seconds = share * self.time / MARGIN + self.giving_back(finalists[0], most)
         return (
@@ -68,18 +68,18 @@ class Timetable:
             + _SLACK_SECONDS
         )
 
-    def members(self, standings: Standings, seconds: float) -> list[Record]:
+    def members(self, leaderboard: Leaderboard, seconds: float) -> list[Trial]:
         """The leading models' best trials, as many as can be blended and exported in this time."""
-        ranked = sorted(standings.leaders.values(), key=lambda record: record.rank)
-        members: list[Record] = []
-        for record in ranked if self.plan.blend else ():
-            more = [*members, record]
+        ranked = sorted(leaderboard.leaders.values(), key=lambda trial: trial.rank)
+        members: list[Trial] = []
+        for trial in ranked if self.config.blend else ():
+            more = [*members, trial]
             if len(more) <= _MEMBERS and (
                 not members or self._blending(more) + self.export(_as_one(more)) <= seconds
             ):
                 members = more
         # An earlier command may have had the time for more of them.
-        blended = [record for record in ranked if record.name in self.store.blended]
+        blended = [trial for trial in ranked if trial.name in self.store.blended]
         if (
             len(blended) > len(members)
             and self.store.has_blended(blended)
@@ -89,7 +89,7 @@ class Timetable:
         return members if len(members) > 1 else []
 
     def design(
-        self, finalists: list[Record], default: Record | None, seconds: float, giving_back: float
+        self, finalists: list[Trial], default: Trial | None, seconds: float, giving_back: float
     ) -> Design:
         """The fullest that fits. If none does, the leader is tested without a rerun.
 
@@ -97,7 +97,7 @@ class Timetable:
         """
         most = self.most_reruns
         sizes = [(n, r) for n in range(1, len(finalists) + 1) for r in range(1, most + 1)]
-        if self.plan.reruns is None:
+        if self.config.reruns is None:
             sizes.sort(key=lambda size: (size[0] > 1, size[0] * size[1], size[1]), reverse=True)
         else:
             sizes.sort(key=lambda size: size[::-1], reverse=True)
@@ -107,60 +107,60 @@ class Timetable:
                 return replace(design, curtailed=(count, reruns) != sizes[0])
         return replace(self._timed(finalists[:1], default, 0, giving_back), curtailed=bool(sizes))
 
-    def final(self, record: Record) -> float:
-        return self.budget.final_seconds(record.result.train_seconds, record.closing_seconds)
+    def final(self, trial: Trial) -> float:
+        return self.budget.final_seconds(trial.result.train_seconds, trial.closing_seconds)
 
-    def export(self, record: Record) -> float:
-        return self.budget.export_seconds(record.result.train_seconds, record.closing_seconds)
+    def export(self, trial: Trial) -> float:
+        return self.budget.export_seconds(trial.result.train_seconds, trial.closing_seconds)
 
-    def on_every_row(self, record: Record) -> float:
+    def on_every_row(self, trial: Trial) -> float:
         """Training it again with the held-out rows."""
-        return self.budget.give_back_ratio * record.result.train_seconds + record.closing_seconds
+        return self.budget.give_back_ratio * trial.result.train_seconds + trial.closing_seconds
 
-    def can_retrain(self, record: Record, seconds: float) -> bool:
+    def can_retrain(self, trial: Trial, seconds: float) -> bool:
         """Whether it can be trained on every row in this time. What is quick is always done."""
-        return not self.is_slow(record) or _START_SECONDS + self.on_every_row(record) <= seconds
+        return not self.is_slow(trial) or _START_SECONDS + self.on_every_row(trial) <= seconds
 
-    def finishing(self, record: Record, seconds: float) -> float:
+    def finishing(self, trial: Trial, seconds: float) -> float:
         """What a winner's own test and export take, if so many seconds are left."""
         testing, giving_back = (
-            self.final(record),
-            self.giving_back(record, seconds - _START_SECONDS),
+            self.final(trial),
+            self.giving_back(trial, seconds - _START_SECONDS),
         )
         work = max(testing, giving_back) if self.slots > 1 else testing + giving_back
-        return work + _START_SECONDS * self.is_slow(record)
+        return work + _START_SECONDS * self.is_slow(trial)
 
-    def is_slow(self, record: Record) -> bool:
+    def is_slow(self, trial: Trial) -> bool:
         """Whether that training is worth waiting for a worker."""
-        return bool(self.budget.give_back_ratio) and self.on_every_row(record) > _START_SECONDS
+        return bool(self.budget.give_back_ratio) and self.on_every_row(trial) > _START_SECONDS
 
-    def extension_to_retrain(self, record: Record) -> float:
+    def extension_to_retrain(self, trial: Trial) -> float:
         """About how much more `--time` would have room for that."""
-        return MARGIN * self.on_every_row(record) / _GIVE_BACK_SHARE + 5 * _START_SECONDS
+        return MARGIN * self.on_every_row(trial) / _GIVE_BACK_SHARE + 5 * _START_SECONDS
 
-    def giving_back(self, record: Record, most: float) -> float:
+    def giving_back(self, trial: Trial, most: float) -> float:
         """That, if it takes no longer than `most`; else folding those rows in."""
         if not self.budget.give_back_ratio:
             return 0.0
-        refit, most = self.on_every_row(record), max(most, _START_SECONDS)
-        if self.store.is_exported(record, self.plan):
+        refit, most = self.on_every_row(trial), max(most, _START_SECONDS)
+        if self.store.is_exported(trial, self.config):
             return refit if self.store.was_folded and refit <= most else 0.0
-        return refit if refit <= most else record.closing_seconds
+        return refit if refit <= most else trial.closing_seconds
 
     def _timed(
-        self, finalists: list[Record], default: Record | None, reruns: int, giving_back: float
+        self, finalists: list[Trial], default: Trial | None, reruns: int, giving_back: float
     ) -> Design:
-        store, records = self.store, {r.name: r for r in (*finalists, default) if r}.values()
+        store, trials = self.store, {r.name: r for r in (*finalists, default) if r}.values()
         training = self._span(
             r.result.train_seconds + r.closing_seconds
-            for r in records
+            for r in trials
             for _ in range(store.reruns(r) - (r.name in store.lost), reruns * r.seeded)
         )
 
-        def tests(record: Record) -> list[float]:
-            seeds = range(1 + reruns * record.seeded)
+        def tests(trial: Trial) -> list[float]:
+            seeds = range(1 + reruns * trial.seeded)
             return [
-                self.final(record) for n in seeds if not store.is_tested(record, n, self.plan.refit)
+                self.final(trial) for n in seeds if not store.is_tested(trial, n, self.config.refit)
             ]
 
         rivals = [seconds for r in (*self.baselines, default) if r for seconds in tests(r)]
@@ -171,15 +171,15 @@ class Timetable:
         work = training + testing
         return Design(finalists, reruns, work and _START_SECONDS + work)
 
-    def _may_win(self, finalists: list[Record]) -> list[Record]:
+    def _may_win(self, finalists: list[Trial]) -> list[Trial]:
         """Among the same finalists as last time, the same one wins."""
-        known = all(self.store.was_finalist(record) for record in finalists)
+        known = all(self.store.was_finalist(trial) for trial in finalists)
         return [self.store.winner] if known and self.store.winner else finalists
 
-    def _blending(self, members: Sequence[Record]) -> float:
+    def _blending(self, members: Sequence[Trial]) -> float:
         """Each member is fitted and scored twice: for the weights, and to validate the blend."""
         lost = (r.result.train_seconds for r in members if r.name in self.store.lost)
-        return 2 * sum(record.closing_seconds for record in members) + sum(lost)
+        return 2 * sum(trial.closing_seconds for trial in members) + sum(lost)
 
     def _span(self, jobs: Iterable[float]) -> float:
         """How long these take side by side, the longest first."""
@@ -189,14 +189,14 @@ class Timetable:
         return max(ends)
 
 
-def _as_one(members: Sequence[Record]) -> Record:
+def _as_one(members: Sequence[Trial]) -> Trial:
     """Stands in for their blend, with its costs."""
-    training = math.fsum(record.result.train_seconds for record in members)
-    return Record(
+    training = math.fsum(trial.result.train_seconds for trial in members)
+    return Trial(
         number=NO_TRIAL,
         model=BLEND,
         params={},
         best=replace(members[0].result, train_seconds=training),
-        closing_seconds=sum(record.closing_seconds for record in members),
-        seeded=any(record.seeded for record in members),
+        closing_seconds=sum(trial.closing_seconds for trial in members),
+        seeded=any(trial.seeded for trial in members),
     )

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from trainables.training.final import Final
 from trainables.training.served import Served
 
 
 @dataclass(eq=False)
-class Contender:
+class Candidate:
     """A configuration, with its scores on the search's seed and then on the others."""
 
-    record: Record
+    trial: Trial
     valid: list[float]
     finals: list[Final] = field(default_factory=list)
     # Why a rerun has no score.
@@ -20,8 +20,8 @@ class Contender:
     untested: str = "the time ran out"
 
     @classmethod
-    def of(cls, record: Record) -> "Contender":
-        return cls(record, [record.result.score])
+    def of(cls, trial: Trial) -> "Candidate":
+        return cls(trial, [trial.result.score])
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,16 @@ class Export:
 
 
 @dataclass(frozen=True)
-class Findings:
-    winner: Contender
-    finalists: list[Contender]
+class Selection:
+    winner: Candidate
+    finalists: list[Candidate]
     # None where the folder's export is this same model.
     export: Export | None
-    default: Contender | None = None
-    baselines: dict[str, Contender] = field(default_factory=dict)
+    default: Candidate | None = None
+    baselines: dict[str, Candidate] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     # Of a baseline that was not tuned in full: how many settings it tried, and of how many.
     undertuned: dict[str, tuple[int, int]] = field(default_factory=dict)
     # It would have won, had there been the time to train it on every row.
-    passed_over: Record | None = None
+    passed_over: Trial | None = None
     curtailed: bool = False

@@ -8,7 +8,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from search.storage.trial import NO_TRIAL, Record
+from search.storage.trial import NO_TRIAL, Trial
 from trainables.data.dataset import Dataset, Interactions, TrainingData
 from trainables.evaluation.metrics import Metric
 from trainables.model import Model
@@ -57,8 +57,8 @@ def is_past(deadline: float) -> bool:
 
 
 def blend(
-    members: Sequence[tuple[Record, Recipe, bytes | None]], data: Interactions, device: str
-) -> tuple[Record, bytes] | None:
+    members: Sequence[tuple[Trial, Recipe, bytes | None]], data: Interactions, device: str
+) -> tuple[Trial, bytes] | None:
     """The blend of these trials and its weights, unless the first does best alone."""
     started, (leader, first, _) = time.perf_counter(), members[0]
     models: list[Model] = []
@@ -67,8 +67,8 @@ def blend(
         models[-1].load_state_dict(_load(weights))
     metric = Metric.parse("recommend", first.metric)
     shares = choose_weights([model.scorer() for model in models], data, metric, models[0].device)
-    records = (record for record, _, _ in members)
-    chosen = [one for one in zip(records, models, shares, strict=True) if one[2]]
+    trials = (trial for trial, _, _ in members)
+    chosen = [one for one in zip(trials, models, shares, strict=True) if one[2]]
     if len(chosen) < 2:
         return None
     parts = [
@@ -82,14 +82,14 @@ def blend(
     assert isinstance(trainer.model, Blend)
     for member, (_, model, _) in zip(trainer.model.models, chosen, strict=True):
         member.load_state_dict(model.state_dict())
-    trainer.step = trainer.last_step
-    trainer.train_seconds = sum(record.result.train_seconds for record, _, _ in chosen)
-    record = Record(
+    seconds = sum(trial.result.train_seconds for trial, _, _ in chosen)
+    trainer.adopt(trainer.model.state_dict(), trainer.last_step, seconds)
+    trial = Trial(
         number=NO_TRIAL,
         model=BLEND,
         params=params,
         origin=BLEND,
-        seeded=any(record.seeded for record, _, _ in chosen),
+        seeded=any(trial.seeded for trial, _, _ in chosen),
         state="complete",
         reason="epochs",
         best=trainer.validate(),
@@ -98,7 +98,7 @@ def blend(
         threads=leader.threads,
         device=device,
     )
-    return record, safetensors.torch.save(trainer.best_weights)
+    return trial, safetensors.torch.save(trainer.best_weights)
 
 
 def _load(weights: bytes | None) -> dict[str, Tensor]:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from search.config.search_config import Plan
+from search.config.search_config import SearchConfig
 from search.storage.export_files import whole_export
 from search.storage.files import DAMAGE, write_arrays
 from search.storage.folder import Folder
 from search.storage.study import Study
-from search.storage.trial import NO_TRIAL, Record
-from search.tuning.leaderboard import Standings
+from search.storage.trial import NO_TRIAL, Trial
+from search.tuning.leaderboard import Leaderboard
 from trainables.training.final import Final
 
 
@@ -24,7 +24,7 @@ class Store:
 
     def __init__(self, folder: Folder, study: Study) -> None:
         self.folder, self.study = folder, study
-        # Trained records whose weights are gone.
+        # Trained trials whose weights are gone.
         self.lost: set[str] = set()
         # The folder's summary, if its export is whole.
         self.exported: dict[str, Any] | None = whole_export(folder)
@@ -34,35 +34,35 @@ class Store:
             except safetensors.SafetensorError:
                 file.unlink()
 
-    def note_losses(self, standings: Standings) -> None:
-        kept = [r for r in standings.finished if r.name in standings.kept]
-        records = filter(None, (*kept, self.winner, self._blend))
-        self.lost = {r.name for r in records if r.seeded and not self.has_weights(r)}
+    def note_losses(self, leaderboard: Leaderboard) -> None:
+        kept = [r for r in leaderboard.finished if r.name in leaderboard.kept]
+        trials = filter(None, (*kept, self.winner, self._blend))
+        self.lost = {r.name for r in trials if r.seeded and not self.has_weights(r)}
 
-    def has_weights(self, record: Record, rerun: int = 0) -> bool:
-        return self.folder.weights(record.name, rerun).exists()
+    def has_weights(self, trial: Trial, rerun: int = 0) -> bool:
+        return self.folder.weights(trial.name, rerun).exists()
 
-    def reruns(self, record: Record) -> int:
-        return self.folder.reruns(record.name)
+    def reruns(self, trial: Trial) -> int:
+        return self.folder.reruns(trial.name)
 
-    def weights(self, record: Record, rerun: int = 0) -> bytes | None:
-        file = self.folder.weights(record.name, rerun)
-        return file.read_bytes() if record.seeded and file.exists() else None
+    def weights(self, trial: Trial, rerun: int = 0) -> bytes | None:
+        file = self.folder.weights(trial.name, rerun)
+        return file.read_bytes() if trial.seeded and file.exists() else None
 
     def keep_weights(self, names: Collection[str]) -> None:
         self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})
 
     @property
-    def winner(self) -> Record | None:
+    def winner(self) -> Trial | None:
         if not (stored := self.study.notes.get("winner")):
             return None
         number = stored["number"]
-        return Record.restore(stored) if number == NO_TRIAL else self.study.records[number]
+        return Trial.restore(stored) if number == NO_TRIAL else self.study.trials[number]
 
-    def is_exported(self, record: Record, plan: Plan) -> bool:
+    def is_exported(self, trial: Trial, config: SearchConfig) -> bool:
         """Whether the folder's export is this very model, tested and served from these rows."""
         exported = self.exported and self.exported["basis"].get("export")
-        return exported == export_basis(record, plan.refit, plan)
+        return exported == export_basis(trial, config.refit, config)
 
     @property
     def exported_at(self) -> float:
@@ -82,20 +82,20 @@ class Store:
     def _served(self) -> str | None:
         return (self.exported or {}).get("served", {}).get("method")
 
-    def was_finalist(self, record: Record) -> bool:
-        return record.name in self.study.notes.get("finalists", ())
+    def was_finalist(self, trial: Trial) -> bool:
+        return trial.name in self.study.notes.get("finalists", ())
 
     @property
     def winners_tested(self) -> int:
         """Each was a look at the test part."""
         return len(self.study.notes.get("looks", ()))
 
-    def note_winner(self, record: Record, finalists: Sequence[Record]) -> None:
-        self.study.note("winner", _plain(record))
+    def note_winner(self, trial: Trial, finalists: Sequence[Trial]) -> None:
+        self.study.note("winner", _plain(trial))
         self.study.note("finalists", [one.name for one in finalists])
 
-    def note_look(self, record: Record, refit: bool) -> None:
-        looks = [*self.study.notes.get("looks", ()), record.name + ", refitted" * refit]
+    def note_look(self, trial: Trial, refit: bool) -> None:
+        looks = [*self.study.notes.get("looks", ()), trial.name + ", refitted" * refit]
         self.study.note("looks", list(dict.fromkeys(looks)))
 
     @property
@@ -103,35 +103,35 @@ class Store:
         """The trials that the latest blend was tried with."""
         return self.study.notes.get("blend", {}).get("of", [])
 
-    def has_blended(self, members: Sequence[Record]) -> bool:
-        return self.blended == [record.name for record in members]
+    def has_blended(self, members: Sequence[Trial]) -> bool:
+        return self.blended == [trial.name for trial in members]
 
-    def blend_of(self, members: Sequence[Record]) -> Record | None:
+    def blend_of(self, members: Sequence[Trial]) -> Trial | None:
         """None too if the first of them did best alone."""
         return self._blend if self.has_blended(members) else None
 
-    def note_blend(self, members: Sequence[Record], blend: Record | None) -> None:
+    def note_blend(self, members: Sequence[Trial], blend: Trial | None) -> None:
         self.study.note("blend", {"of": [r.name for r in members], "is": blend and _plain(blend)})
 
     @property
-    def _blend(self) -> Record | None:
+    def _blend(self) -> Trial | None:
         stored = self.study.notes.get("blend", {}).get("is")
-        return stored and Record.restore(stored)
+        return stored and Trial.restore(stored)
 
-    def is_tested(self, record: Record, rerun: int, refit: bool) -> bool:
-        return self._test_file(record, rerun, refit).exists()
+    def is_tested(self, trial: Trial, rerun: int, refit: bool) -> bool:
+        return self._test_file(trial, rerun, refit).exists()
 
-    def test(self, record: Record, rerun: int, refit: bool) -> Final | None:
+    def test(self, trial: Trial, rerun: int, refit: bool) -> Final | None:
         try:
-            with np.load(self._test_file(record, rerun, refit), allow_pickle=False) as saved:
+            with np.load(self._test_file(trial, rerun, refit), allow_pickle=False) as saved:
                 scores = json.loads(saved["scores"].item())
                 return Final(scores, saved["samples"], refit, lists=saved.get("lists"))
         except DAMAGE:
             return None
 
-    def note_test(self, record: Record, rerun: int, final: Final) -> None:
+    def note_test(self, trial: Trial, rerun: int, final: Final) -> None:
         arrays = {"scores": json.dumps(final.test), "samples": final.samples, "lists": final.lists}
-        file = self._test_file(record, rerun, final.refitted)
+        file = self._test_file(trial, rerun, final.refitted)
         file.parent.mkdir(exist_ok=True)
         write_arrays(file, {name: array for name, array in arrays.items() if array is not None})
 
@@ -140,15 +140,15 @@ class Store:
             if file.name.split(".")[0] not in names:
                 file.unlink()
 
-    def _test_file(self, record: Record, rerun: int, refit: bool) -> Path:
-        return self.folder.path / "state" / "tests" / f"{record.name}.{rerun}{'.refit' * refit}.npz"
+    def _test_file(self, trial: Trial, rerun: int, refit: bool) -> Path:
+        return self.folder.path / "state" / "tests" / f"{trial.name}.{rerun}{'.refit' * refit}.npz"
 
 
-def export_basis(record: Record, refitted: bool, plan: Plan) -> list[Any]:
+def export_basis(trial: Trial, refitted: bool, config: SearchConfig) -> list[Any]:
     """All that the exported files follow from, beside the data's fingerprint."""
-    return [record.name, refitted, plan.dataset.unwanted_digest]
+    return [trial.name, refitted, config.dataset.unwanted_digest]
 
 
-def _plain(record: Record) -> dict[str, object]:
-    """As the journal gives it back. A long curve is in the trial's own record already."""
-    return json.loads(json.dumps(asdict(replace(record, curve=record.curve[-1:]))))
+def _plain(trial: Trial) -> dict[str, object]:
+    """As the journal gives it back. A long curve is in the trial's own trial already."""
+    return json.loads(json.dumps(asdict(replace(trial, curve=trial.curve[-1:]))))

@@ -13,7 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from search.storage.files import FORMAT_VERSION, mend, read_json
 from search.storage.folder import Folder
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from trainables.errors import InputError
 
 STUDY_NAME = "graphtune"
@@ -32,13 +32,13 @@ class Study:
         self.id = self.storage.get_study_id_from_name(STUDY_NAME)
         self.notes = dict(self.storage.get_study_user_attrs(self.id))
         self.note("format_version", FORMAT_VERSION)
-        self.records: list[Record] = []
+        self.trials: list[Trial] = []
         self._ids: list[int] = []
-        for trial in self.storage.get_all_trials(self.id, deepcopy=False):
-            self.records.append(record := Record.restore(trial.user_attrs["record"]))
-            self._ids.append(trial._trial_id)
-            if record.state in STATES and not trial.state.is_finished():
-                self._close(record)  # killed between the two writes of `tell`
+        for stored in self.storage.get_all_trials(self.id, deepcopy=False):
+            self.trials.append(trial := Trial.restore(stored.user_attrs["record"]))
+            self._ids.append(stored._trial_id)
+            if trial.state in STATES and not stored.state.is_finished():
+                self._close(trial)  # killed between the two writes of `tell`
 
     @property
     def spent(self) -> float:
@@ -51,31 +51,31 @@ class Study:
             self.notes[name] = value
 
     def begin(
-        self, record: Record, params: Mapping[str, Any], domains: Mapping[str, BaseDistribution]
+        self, trial: Trial, params: Mapping[str, Any], domains: Mapping[str, BaseDistribution]
     ) -> None:
         """One write, so that a trial is there with all of its parameters or not at all."""
-        trial = optuna.trial.create_trial(
+        stored = optuna.trial.create_trial(
             state=TrialState.RUNNING,
             params=dict(params),
             distributions=dict(domains),
-            user_attrs={"record": asdict(record)},
+            user_attrs={"record": asdict(trial)},
         )
-        self._ids.append(self.storage.create_new_trial(self.id, trial))
-        self.records.append(record)
+        self._ids.append(self.storage.create_new_trial(self.id, stored))
+        self.trials.append(trial)
 
-    def tell(self, record: Record) -> None:
-        self.storage.set_trial_user_attr(self._ids[record.number], "record", asdict(record))
-        self._close(record)
+    def tell(self, trial: Trial) -> None:
+        self.storage.set_trial_user_attr(self._ids[trial.number], "record", asdict(trial))
+        self._close(trial)
 
-    def _close(self, record: Record) -> None:
-        values = None if record.score is None else [record.score]
-        self.storage.set_trial_state_values(self._ids[record.number], STATES[record.state], values)
+    def _close(self, trial: Trial) -> None:
+        values = None if trial.score is None else [trial.score]
+        self.storage.set_trial_state_values(self._ids[trial.number], STATES[trial.state], values)
 
 
-def read_journal(journal: Path) -> list[Record]:
+def read_journal(journal: Path) -> list[Trial]:
     """The finished trials. This writes nothing, so a search may be running."""
-    records = (Record.restore(trial.user_attrs["record"]) for trial in stored_study(journal)[0])
-    return [record for record in records if record.state in STATES]
+    trials = (Trial.restore(stored.user_attrs["record"]) for stored in stored_study(journal)[0])
+    return [trial for trial in trials if trial.state in STATES]
 
 
 def require_whole_journal(folder: Folder) -> None:

@@ -15,7 +15,7 @@ _LATE = 0.05
 
 
 @dataclass(kw_only=True)
-class Record:
+class Trial:
     """One trial, running or finished."""
 
     number: int
@@ -47,7 +47,7 @@ class Record:
     gpus: list[str] = field(default_factory=list)
 
     @classmethod
-    def restore(cls, stored: dict[str, Any]) -> "Record":
+    def restore(cls, stored: dict[str, Any]) -> "Trial":
         best = stored["best"] and Validation(**stored["best"])
         return replace(cls(**stored), best=best, curve=list(map(tuple, stored["curve"])))
 
@@ -90,7 +90,7 @@ class Record:
         """Sorts the best first. Of equal scores the earlier trial wins, and a blend loses."""
         return -self.result.score, math.inf if self.number == NO_TRIAL else self.number
 
-    def beats(self, other: "Record | None") -> bool:
+    def beats(self, other: "Trial | None") -> bool:
         if self.score is None or other is None or other.score is None:
             return self.score is not None
         return self.rank < other.rank

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from search.config.space import Space
-from search.storage.trial import Record
-from search.tuning.leaderboard import Standings
+from search.storage.trial import Trial
+from search.tuning.leaderboard import Leaderboard
 from search.tuning.sampler import Sampler
 
 # Each place down the leaderboard leaves a model this much of the share of the one above.
@@ -17,16 +17,16 @@ _CONTENDERS = 2
 _STALE_TRIALS = 3
 
 
-class Agenda:
+class Allocator:
     """A model's default, its starts, the best of them widened, then TPE's draws.
 
     Several models share the budget by rank.
     """
 
     def __init__(
-        self, spaces: Mapping[str, Space], seed: int, standings: Standings, timed: bool
+        self, spaces: Mapping[str, Space], seed: int, leaderboard: Leaderboard, timed: bool
     ) -> None:
-        self.spaces, self.standings, self.timed = spaces, standings, timed
+        self.spaces, self.leaderboard, self.timed = spaces, leaderboard, timed
         self._samplers = {model: Sampler(space, seed) for model, space in spaces.items()}
         self._untried = {model: list(space.starts) for model, space in spaces.items()}
         # Of a space that is a grid, all points not yet tried.
@@ -45,7 +45,7 @@ class Agenda:
             model for model, space in self.spaces.items() if not space.grid or self._left[model]
         ]
 
-    def next(self, number: int, running: Collection[Record]) -> Record:
+    def next(self, number: int, running: Collection[Trial]) -> Trial:
         model = self._next_model(running)
         default, left = self.spaces[model].starts[0], self._left[model]
         if default in self._untried[model] and (left == [default] or self._wants_default(model)):
@@ -58,47 +58,47 @@ class Agenda:
             origin, params = "drawn", self._samplers[model].draw(number)
             if left and (params not in left or params == default):
                 params = next(point for point in left if point != default)
-        record = Record(number=number, model=model, params=params, origin=origin)
-        self.note(record)
-        return record
+        trial = Trial(number=number, model=model, params=params, origin=origin)
+        self.note(trial)
+        return trial
 
-    def note(self, record: Record) -> None:
+    def note(self, trial: Trial) -> None:
         """Take note of a trial that has begun, in this command or an earlier one."""
-        if record.model in self.spaces:
-            self._begun[record.model] += 1
+        if trial.model in self.spaces:
+            self._begun[trial.model] += 1
             for lists in self._untried, self._left, self._wider:
-                lists[record.model] = [one for one in lists[record.model] if one != record.params]
+                lists[trial.model] = [one for one in lists[trial.model] if one != trial.params]
 
-    def learn(self, record: Record) -> None:
-        """Take in a finished trial, after the standings have."""
-        model = record.model
+    def learn(self, trial: Trial) -> None:
+        """Take in a finished trial, after the leaderboard have."""
+        model = trial.model
         if model not in self.spaces:
             return
-        self._seconds[model].append(record.seconds)
-        gained = self.standings.leaders.get(model) is record
+        self._seconds[model].append(trial.seconds)
+        gained = self.leaderboard.leaders.get(model) is trial
         self._stale[model] = 0 if gained else self._stale[model] + 1
         # The score of a default that had only its allowance says little of its values.
-        if not (record.origin == "default" and record.cut_short):
-            self._samplers[model].learn(record)
+        if not (trial.origin == "default" and trial.cut_short):
+            self._samplers[model].learn(trial)
 
     def _starts_left(self, model: str) -> list[dict[str, Any]]:
         return [start for start in self._untried[model] if start != self.spaces[model].starts[0]]
 
     def _wider_start(self, model: str) -> dict[str, Any] | None:
         """Starts are narrow, to be quick. On large data the one that leads gains by width."""
-        if (leader := self.standings.leaders.get(model)) is None:
+        if (leader := self.leaderboard.leaders.get(model)) is None:
             return None
         wider = self.spaces[model].widened(leader.params)
         return wider if wider in self._wider[model] else None
 
     def _wants_default(self, model: str) -> bool:
         """The verdict needs the winning model's default alone, and defaults are slow."""
-        leader = self.standings.leader
+        leader = self.leaderboard.leader
         if len(self.spaces) == 1 or len(self.spaces[model].starts) == 1:
             return True
         return leader is not None and leader.model == model
 
-    def _next_model(self, running: Collection[Record]) -> str:
+    def _next_model(self, running: Collection[Trial]) -> str:
         models = self.open_models()
         for model in models:
             if not self._begun[model]:
@@ -106,7 +106,7 @@ class Agenda:
         for model in models:
             if self.spaces[model].starts[0] in self._untried[model] and self._wants_default(model):
                 return model
-        leaders = self.standings.leaders
+        leaders = self.leaderboard.leaders
         ranked = sorted(leaders, key=lambda model: leaders[model].rank)
         for model in ranked[:_CONTENDERS]:
             if model in models and (self._starts_left(model) or self._wider_start(model)):
@@ -121,11 +121,11 @@ class Agenda:
 
         return min(models, key=claim)
 
-    def _used(self, model: str, running: Collection[Record]) -> float:
+    def _used(self, model: str, running: Collection[Trial]) -> float:
         """What the model will have had, with one more trial."""
         if not self.timed:
             return self._begun[model] + 1
         seconds = self._seconds[model]
         usual = sum(seconds) / max(1, len(seconds))
-        under_way = (max(usual, record.seconds) for record in running if record.model == model)
+        under_way = (max(usual, trial.seconds) for trial in running if trial.model == model)
         return sum(seconds) + sum(under_way) + usual

@@ -3,61 +3,61 @@
 import math
 from collections.abc import Iterable
 
-from search.storage.trial import Record
+from search.storage.trial import Trial
 
 FINALISTS = 3
 
 
-class Standings:
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.finished: list[Record] = []
+class Leaderboard:
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+        self.finished: list[Trial] = []
         self.counts = {"complete": 0, "pruned": 0, "failed": 0}
         # The best complete trials, best first.
-        self.finalists: list[Record] = []
+        self.finalists: list[Trial] = []
         # By model.
-        self.leaders: dict[str, Record] = {}
-        self.defaults: dict[str, Record] = {}
-        for record in records:
-            self.add(record)
+        self.leaders: dict[str, Trial] = {}
+        self.defaults: dict[str, Trial] = {}
+        for trial in trials:
+            self.add(trial)
 
     @property
-    def leader(self) -> Record | None:
+    def leader(self) -> Trial | None:
         return self.finalists[0] if self.finalists else None
 
     @property
     def kept(self) -> set[str]:
         """The trials whose weights may yet be needed."""
-        records = *self.finalists, *self.leaders.values(), *self.defaults.values()
-        return {record.name for record in records}
+        trials = *self.finalists, *self.leaders.values(), *self.defaults.values()
+        return {trial.name for trial in trials}
 
-    def including(self, record: Record) -> "Standings":
-        """The top of the standings, were this running trial to end now."""
-        top = Standings()
+    def including(self, trial: Trial) -> "Leaderboard":
+        """The top of the leaderboard, were this running trial to end now."""
+        top = Leaderboard()
         top.finalists, top.leaders = self.finalists, dict(self.leaders)
         top.defaults = dict(self.defaults)
-        top._place(record)
+        top._place(trial)
         return top
 
-    def score_to_keep(self, record: Record) -> float:
+    def score_to_keep(self, trial: Trial) -> float:
         """Below this, a trial's weights would not be kept."""
-        own = self.leaders.get(record.model)
-        if record.origin == "default" or own is None or len(self.finalists) < FINALISTS:
+        own = self.leaders.get(trial.model)
+        if trial.origin == "default" or own is None or len(self.finalists) < FINALISTS:
             return -math.inf
         return min(own.result.score, self.finalists[-1].result.score)
 
-    def add(self, record: Record) -> None:
-        self.finished.append(record)
-        self.counts[record.state] += 1
-        if record.score is not None and not record.outdated:
-            self._place(record)
+    def add(self, trial: Trial) -> None:
+        self.finished.append(trial)
+        self.counts[trial.state] += 1
+        if trial.score is not None and not trial.outdated:
+            self._place(trial)
 
-    def _place(self, record: Record) -> None:
-        if record.origin == "default":
-            self.defaults[record.model] = record
-        if record.state != "pruned":
-            ranked = sorted([*self.finalists, record], key=lambda r: r.rank)
+    def _place(self, trial: Trial) -> None:
+        if trial.origin == "default":
+            self.defaults[trial.model] = trial
+        if trial.state != "pruned":
+            ranked = sorted([*self.finalists, trial], key=lambda r: r.rank)
             # A configuration that ran twice, as when it was continued, takes one place.
-            twins = [r for r in ranked if (r.model, r.params) == (record.model, record.params)]
+            twins = [r for r in ranked if (r.model, r.params) == (trial.model, trial.params)]
             self.finalists = [r for r in ranked if r not in twins[1:]][:FINALISTS]
-            if record.beats(self.leaders.get(record.model)):
-                self.leaders[record.model] = record
+            if trial.beats(self.leaders.get(trial.model)):
+                self.leaders[trial.model] = trial

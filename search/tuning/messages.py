@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, field
 
 from search.config.budget import Budget
-from search.tuning.pruner import Yardstick
+from search.tuning.pruner import Pruner
 from trainables.training.trainer import Curve, Recipe, Validation
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assignment:
+class TrialSpec:
     recipe: Recipe
     threads: int
     budget: Budget
@@ -17,7 +17,7 @@ class Assignment:
     deadline: float
     allowance: float = math.inf
     # None for a trial that is never stopped early.
-    yardstick: Yardstick | None = None
+    pruner: Pruner | None = None
     # Weights that score less are not worth sending.
     to_keep: float = -math.inf
     # From this score on it leads its model, and so is worth saving often.
@@ -30,7 +30,7 @@ class Assignment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Progress:
+class TrialReport:
     """What a trial did since its last report."""
 
     # The validations from number `offset` on.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Self
 
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from trainables.training.trainer import Curve
 
 # No trial is judged before this many validations, nor before this share of the leader's cost.
@@ -21,11 +21,11 @@ _SETTLED, _SETTLED_VALIDATIONS = 0.003, 12
 # its score lacks of 1.
 _LONG, _WORTHWHILE = 0.125, 0.01
 # A start is known to do well somewhere, so it may lie level for this share of the budget.
-_SHELTER = 0.08
+_PRESET_GRACE = 0.08
 
 
 @dataclass(frozen=True, kw_only=True)
-class Yardstick:
+class Pruner:
     """What a trial must look able to beat. With no `budget` of seconds, costs are validations."""
 
     score: float = -math.inf
@@ -34,14 +34,16 @@ class Yardstick:
     # Such a trial is never taken to have converged.
     patient: bool = False
     # Seconds in which the trial is not judged at all.
-    shelter: float = 0.0
+    grace_seconds: float = 0.0
 
     @classmethod
-    def of(cls, record: Record, leader: Record | None, budget: float) -> Self:
+    def of(cls, trial: Trial, leader: Trial | None, budget: float) -> Self:
         # The default runs as published, and with `patience=0` the user has asked for all epochs.
-        patient = record.origin == "default" or record.params.get("patience") == 0
-        shelter = _SHELTER * budget if record.origin == "start" and math.isfinite(budget) else 0
-        own = cls(budget=budget, patient=patient, shelter=shelter)
+        patient = trial.origin == "default" or trial.params.get("patience") == 0
+        grace_seconds = (
+            _PRESET_GRACE * budget if trial.origin == "start" and math.isfinite(budget) else 0
+        )
+        own = cls(budget=budget, patient=patient, grace_seconds=grace_seconds)
         if leader is None:
             return own
         scores = [score for _, score, _ in leader.curve]
@@ -50,7 +52,7 @@ class Yardstick:
         return replace(own, score=scores[at], cost=cost)
 
     def why_stop(self, curve: Curve) -> str | None:
-        if (count := len(curve)) < _VALIDATIONS or curve[-1][2] < self.shelter:
+        if (count := len(curve)) < _VALIDATIONS or curve[-1][2] < self.grace_seconds:
             return None
         bests = list(accumulate((score for _, score, _ in curve), max))
         costs = [point[2] for point in curve] if math.isfinite(self.budget) else range(1, count + 1)

@@ -13,7 +13,7 @@ from optuna.distributions import (
 from optuna.trial import FrozenTrial, TrialState
 
 from search.config.space import Space
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from trainables.params import Choice, Domain
 
 # A search of minutes has tens of trials, so TPE cannot wait for Optuna's usual ten.
@@ -34,28 +34,28 @@ class Sampler:
             n_startup_trials=_RANDOM_TRIALS, seed=(self.seed * 1_000_003 + number) % 2**32
         )
         # Left open while it runs, it steers the next draws elsewhere.
-        trial = self._open[number] = self._study.ask()
+        asked = self._open[number] = self._study.ask()
         for name, domain in self.space.searched.items():
-            if name not in self.space.conditions or name in self.space.point(trial.params):
-                _suggest(trial, name, domain)
-        return self.space.point(trial.params)
+            if name not in self.space.conditions or name in self.space.point(asked.params):
+                _suggest(asked, name, domain)
+        return self.space.point(asked.params)
 
-    def learn(self, record: Record) -> None:
+    def learn(self, trial: Trial) -> None:
         """A pruned trial counts with the score that it reached, and a failed one as the worst."""
-        if trial := self._open.pop(record.number, None):
-            self._study.tell(trial, state=TrialState.FAIL)
+        if asked := self._open.pop(trial.number, None):
+            self._study.tell(asked, state=TrialState.FAIL)
         # TPE cannot hold a point outside the ranges, which a published default may be.
-        if not self.space.contains(record.params):
+        if not self.space.contains(trial.params):
             return
-        score = -1.0 if record.score is None else record.score
-        self._history.append(scored(record.params, self.space, score))
+        score = -1.0 if trial.score is None else trial.score
+        self._history.append(scored(trial.params, self.space, score))
         self._study.add_trial(self._history[-1])
         if len(self._history) >= 3 * _REMEMBERED:
             self._forget()
 
     def _forget(self) -> None:
         older, latest = self._history[:-_REMEMBERED], self._history[-_REMEMBERED:]
-        self._history = sorted(older, key=lambda trial: trial.values)[-_REMEMBERED:] + latest
+        self._history = sorted(older, key=lambda one: one.values)[-_REMEMBERED:] + latest
         self._study = optuna.create_study(direction="maximize")
         self._study.add_trials(self._history)
         self._open: dict[int, optuna.Trial] = {}
@@ -67,13 +67,13 @@ def scored(params: Mapping[str, Any], space: Space, score: float) -> FrozenTrial
     return optuna.trial.create_trial(params=inside, distributions=distributions, value=score)
 
 
-def _suggest(trial: optuna.Trial, name: str, domain: Domain) -> None:
+def _suggest(asked: optuna.Trial, name: str, domain: Domain) -> None:
     if isinstance(domain, Choice):
-        trial.suggest_categorical(name, domain.values)
+        asked.suggest_categorical(name, domain.values)
     elif isinstance(domain.low, int) and isinstance(domain.high, int):
-        trial.suggest_int(name, domain.low, domain.high, log=domain.log)
+        asked.suggest_int(name, domain.low, domain.high, log=domain.log)
     else:
-        trial.suggest_float(name, domain.low, domain.high, log=domain.log)
+        asked.suggest_float(name, domain.low, domain.high, log=domain.log)
 
 
 def distribution(domain: Domain) -> BaseDistribution:

@@ -23,7 +23,7 @@ class EASEParams(Params):
         float, Field(gt=0, description="the ridge penalty"), Range(5, 5000, log=True), OwnMeaning()
     ] = 500.0
 
-    starts = tuple({"l2": l2} for l2 in (200.0, 80.0, 30.0, 1500.0, 10.0, 5000.0))
+    presets = tuple({"l2": l2} for l2 in (200.0, 80.0, 30.0, 1500.0, 10.0, 5000.0))
 
 
 class EASE(Model):

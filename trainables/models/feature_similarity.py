@@ -11,7 +11,7 @@ from trainables.scoring import SparseDot
 class FeatureSimilarityParams(Params):
     idf: Annotated[IDF, Choice((False, True))] = False
 
-    starts = ({"idf": True},)
+    presets = ({"idf": True},)
 
 
 class FeatureSimilarity(Model):

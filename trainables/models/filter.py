@@ -45,7 +45,7 @@ class FilterParams(Params):
         Power, Field(description="`c`, of the item degrees in that term"), Range(0, 0.6), _LOW_RANK
     ] = 0.5
 
-    starts = (
+    presets = (
         {
             "order": 8,
             "flatness": 2.4,

@@ -53,7 +53,7 @@ class GCNParams(LinkParams):
         float, Field(gt=0, description="multiplies the scores"), Range(4, 40, log=True), _LINEAR
     ] = 16.0
 
-    starts = (
+    presets = (
         {
             "embedding_dim": 128,
             "l2": 3e-6,

@@ -27,7 +27,7 @@ class ItemKNNParams(Params):
         Range(0.1, 0.7),
     ] = 0.5
 
-    starts = ({"asymmetry": 0.3}, {"neighbours": 20, "asymmetry": 0.3}, {"neighbours": 20})
+    presets = ({"asymmetry": 0.3}, {"neighbours": 20, "asymmetry": 0.3}, {"neighbours": 20})
 
 
 class ItemKNN(Model):

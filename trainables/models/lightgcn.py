@@ -39,7 +39,7 @@ class LightGCNParams(RecommenderParams, GraphParams):
         p.PROPAGATING,
     ] = 1.0
 
-    starts = (
+    presets = (
         {
             "embedding_dim": 128,
             "l2": 1e-5,

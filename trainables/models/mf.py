@@ -19,7 +19,7 @@ class MFParams(RecommenderParams):
     dropout: Annotated[p.Dropout, Range(0, 0.5)] = 0.0
     lr: Annotated[p.LearningRate, Range(3e-3, 5e-2, log=True)] = 1e-3
 
-    starts = (
+    presets = (
         {"embedding_dim": 128, "l2": 1e-2, "lr": 0.01, "batch_size": 8192, "averaging": True},
     )
 

@@ -30,7 +30,7 @@ class NGCFParams(RecommenderParams, GraphParams):
     batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 1024
     epochs: p.Epochs = 400
 
-    starts = (
+    presets = (
         {
             "embedding_dim": 128,
             "layers": 1,

@@ -31,7 +31,7 @@ class SAGEParams(LinkParams):
         float, Field(gt=0, description="multiplies the scores"), Range(2, 20, log=True)
     ] = 5.0
 
-    starts = (
+    presets = (
         {
             "layers": 1,
             "l2": 1e-8,

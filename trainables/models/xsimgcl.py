@@ -38,7 +38,7 @@ class XSimGCLParams(RecommenderParams, GraphParams):
         float, Field(ge=0, description="length of the noise in each layer"), Range(0, 0.3)
     ] = 0.2
 
-    starts = (
+    presets = (
         {
             "layers": 2,
             "lr": 0.02,

@@ -12,7 +12,7 @@ from trainables.model import Learner, Model
 from trainables.models import find_model
 from trainables.params import Params
 from trainables.scoring import Computed
-from trainables.training.optimizer import Descent
+from trainables.training.optimizer import Optimizer
 
 
 class Member(BaseModel):
@@ -62,7 +62,7 @@ class Blend(Model):
     def steps(self) -> Iterator[Tensor]:
         """Take the next step, and yield its loss."""
         for model, steps in self.training_steps:
-            yield from map(Descent(model).take, range(steps))
+            yield from map(Optimizer(model).take, range(steps))
 
     def scorer(self) -> Computed:
         scorers = [model.scorer() for model in self.models]

@@ -11,7 +11,7 @@ from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
 from trainables.evaluation.metrics import Metric
 from trainables.training.served import Served
-from trainables.training.trainer import Question, Recipe, never, train_again
+from trainables.training.trainer import Recipe, StopCondition, never, train_again
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def finalise(
     steps: int,
     refit: bool,
     device: str,
-    cut: Question = never,
+    cut: StopCondition = never,
     keep_model: bool = False,
     judge_lists: bool = False,
 ) -> Final:

@@ -14,7 +14,7 @@ from trainables.model import Learner
 _RECENCY = 5
 
 
-class Descent:
+class Optimizer:
     """With `averaging`, the model holds the average between steps, and so is scored and saved."""
 
     def __init__(self, model: Learner) -> None:

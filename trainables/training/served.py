@@ -17,7 +17,7 @@ from trainables.model import Model
 from trainables.scoring import Computed, Dot, Scorer, SparseDot
 from trainables.sparse import SparseMatrix
 from trainables.training.fold_in import fold_in
-from trainables.training.trainer import Question, Recipe, never, train_again
+from trainables.training.trainer import Recipe, StopCondition, never, train_again
 
 # A user who was not trained on is served as the mean of so many who have the same items.
 _STAND_INS = 8
@@ -51,7 +51,7 @@ def give_back(
     steps: int,
     refit: bool,
     device: str,
-    cut: Question = never,
+    cut: StopCondition = never,
 ) -> Served:
     """The model on all three parts, given the `weights` that `steps` steps gave on the first.
 

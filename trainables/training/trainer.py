@@ -17,13 +17,14 @@ from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
 from trainables.training.blend import Blend
-from trainables.training.optimizer import Descent
+from trainables.training.optimizer import Optimizer
 
 # Weights are sent, stored, read back and written twice more.
 _EXPORT_BYTES_A_SECOND = 50e6
 # At each validation: the epoch, the score, and the seconds of training and validating so far.
 Curve = list[tuple[int, float, float]]
-Question = Callable[[], bool]
+StopCondition = Callable[[], bool]
+Clock = Callable[[], float]
 
 
 def never() -> bool:
@@ -59,20 +60,31 @@ class Validation:
 class Trainer:
     """Trains one recipe. Validating draws no random numbers, so it never changes the weights.
 
-    A closed-form model takes one empty step, and is validated once.
+    A training-free model takes one empty step, and is validated once.
     """
 
-    def __init__(self, recipe: Recipe, data: TrainingData, device: str = "cpu") -> None:
-        started = time.perf_counter()
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: TrainingData,
+        device: str = "cpu",
+        *,
+        clock: Clock = time.perf_counter,
+        validate_every: int | None = None,
+    ) -> None:
+        """Given `validate_every`, in epochs, it repeats an earlier run, and patience is off."""
+        self.clock, started = clock, clock()
         self.model = model = recipe.build(data, device)
         self.metric = Metric.parse(model.task, recipe.metric)
-        self.descent: Descent | None = None
+        self.optimizer: Optimizer | None = None
         self.last_step, self.patience, self.validate_every = model.steps_per_epoch, 0, 1
         self._steps = model.steps() if isinstance(model, Blend) else iter(())
         if isinstance(model, Learner):
-            self.descent, self.patience = Descent(model), model.params.patience
+            self.optimizer, self.patience = Optimizer(model), model.params.patience
             self.last_step = model.params.epochs * model.steps_per_epoch
             self.validate_every = -(-model.steps_between_validations() // model.steps_per_epoch)
+        if validate_every:
+            self.validate_every, self.patience = validate_every, 0
         self.step = 0
         self.train_seconds = 0.0
         self._validation_seconds = self._validating = 0.0
@@ -82,7 +94,7 @@ class Trainer:
         # Why it is over: "epochs", "patience" or "cut". Set by the last validation.
         self.ended: str | None = None
         size = sum(weight.nbytes for weight in model.parameters())
-        self._export_seconds = 4 * (time.perf_counter() - started) + size / _EXPORT_BYTES_A_SECOND
+        self._export_seconds = 4 * (self.clock() - started) + size / _EXPORT_BYTES_A_SECOND
 
     @property
     def epoch(self) -> int:
@@ -99,13 +111,15 @@ class Trainer:
         """About how long it takes to build this model again, score it and write it out."""
         return self._export_seconds + self.validation_seconds()
 
-    def run(self, cut: Question = never) -> Iterator[Validation]:
+    def run(self, cut: StopCondition = never) -> Iterator[Validation]:
         """Yield each validation. `cut` is asked after every step; True validates and ends."""
         while not self.ended:
             if result := self.advance(cut):
                 yield result
 
-    def advance(self, cut: Question = never, pause: Question = never) -> Validation | None:
+    def advance(
+        self, cut: StopCondition = never, pause: StopCondition = never
+    ) -> Validation | None:
         """Train up to the next validation and return it, unless `pause` says True before that."""
         interval = self.validate_every * self.model.steps_per_epoch
         due = min((self.step // interval + 1) * interval, self.last_step)
@@ -124,9 +138,9 @@ class Trainer:
 
     def validate(self) -> Validation:
         validator = self._validator
-        started = time.perf_counter()
+        started = self.clock()
         scores = validator()
-        self._validation_seconds = time.perf_counter() - started
+        self._validation_seconds = self.clock() - started
         result = Validation(
             epoch=self.epoch,
             step=self.step,
@@ -145,35 +159,35 @@ class Trainer:
     def _validator(self) -> Callable[[], Scores]:
         return self.model.validator(self.metric)
 
-    def train(self, until_step: int, cut: Question = never) -> bool:
+    def train(self, until_step: int, cut: StopCondition = never) -> bool:
         """Take steps without validating, and say whether `cut` ended them."""
         losses, was_cut = torch.zeros((), device=self.model.device), False
-        started, before = time.perf_counter(), self.train_seconds
+        started, before = self.clock(), self.train_seconds
         while self.step < until_step and not was_cut:
             losses += self.take_step()
-            self.train_seconds = before + time.perf_counter() - started
+            self.train_seconds = before + self.clock() - started
             was_cut = cut()
         # Reading the loss waits for a GPU, so it is done once, and before the clock is read.
         finite = bool(losses.isfinite())
-        self.train_seconds = before + time.perf_counter() - started
+        self.train_seconds = before + self.clock() - started
         if not finite:
             raise DivergedError(f"training diverged: the loss is not finite by epoch {self.epoch}")
         return was_cut
 
     def take_step(self) -> Tensor | float:
         self.step += 1
-        return self.descent.take(self.step - 1) if self.descent else next(self._steps, 0.0)
+        return self.optimizer.take(self.step - 1) if self.optimizer else next(self._steps, 0.0)
 
     def checkpoint(self) -> dict[str, Tensor]:
         """All that `restore` needs to go on exactly as this trainer would."""
-        assert self.descent is not None
+        assert self.optimizer is not None
         best = self.best and asdict(self.best)
         facts = [self.step, self.train_seconds, self._validating, self.curve, best]
         text = torch.frombuffer(bytearray(json.dumps(facts).encode()), dtype=torch.uint8)
         parts = {
             "weights": self.model.weights_copy(),
             "best": self.best_weights,
-            "descent": self.descent.state(),
+            "descent": self.optimizer.state(),
             "facts": {"json": text},
         }
         return {f"{part}/{k}": v for part, tensors in parts.items() for k, v in tensors.items()}
@@ -183,13 +197,19 @@ class Trainer:
             split = ((key.split("/", 1), value) for key, value in checkpoint.items())
             return {key: value for (head, key), value in split if head == name}
 
-        assert self.descent is not None
+        assert self.optimizer is not None
         facts = json.loads(checkpoint["facts/json"].cpu().numpy().tobytes())
         self.step, self.train_seconds, self._validating, curve, best = facts
         self.curve = list(map(tuple, curve))
         self.best, self.best_weights = best and Validation(**best), part("best")
         self.model.load_state_dict(part("weights"))
-        self.descent.restore(part("descent"), self.step)
+        self.optimizer.restore(part("descent"), self.step)
+
+    def adopt(self, weights: dict[str, Tensor], step: int, train_seconds: float) -> None:
+        """Take weights that were trained elsewhere. All that is left is to validate them."""
+        self.model.load_state_dict(weights)
+        self.step = self.last_step = step
+        self.train_seconds = train_seconds
 
     def forget_validations(self) -> None:
         """For a checkpoint whose scores were taken by another rule."""
@@ -202,7 +222,7 @@ def train_again(
     after: TrainingData,
     steps: int,
     device: str,
-    cut: Question = never,
+    cut: StopCondition = never,
 ) -> Model | None:
     """Trained on `after` for as many epochs as `steps` were on `before`; None if it is `cut`."""
     per_epoch = recipe.build(before, device).steps_per_epoch

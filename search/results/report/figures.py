@@ -9,7 +9,7 @@ from typing import Any
 import optuna
 
 from search.config.space import Space
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from search.tuning.sampler import scored
 from trainables.params import Choice, show
 
@@ -21,11 +21,11 @@ _CURVES, _POINTS = 120, 80
 IMPORTANCE_TRIALS = 8
 
 
-def progress(trials: Sequence[Record], metric: str, marks: Mapping[str, float]) -> Figure:
+def progress(trials: Sequence[Trial], metric: str, marks: Mapping[str, float]) -> Figure:
     """`marks` are scores to draw as level lines."""
     ordered = sorted(trials, key=_ended)
     times = list(map(_ended, ordered))
-    best = list(accumulate((record.result.score for record in ordered), max))
+    best = list(accumulate((trial.result.score for trial in ordered), max))
     line = {"x": times, "y": best, "mode": "lines", "name": "best so far", "hoverinfo": "skip"}
     levels = [
         {
@@ -41,15 +41,15 @@ def progress(trials: Sequence[Record], metric: str, marks: Mapping[str, float]) 
     return _figure([*_dots(ordered, times), steps, *levels], "seconds into the search", metric)
 
 
-def curves(trials: Sequence[Record], metric: str) -> Figure:
+def curves(trials: Sequence[Trial], metric: str) -> Figure:
     """The best trials, and an even share of the others."""
-    ranked = sorted((r for r in trials if len(r.curve) > 1), key=lambda record: record.rank)
+    ranked = sorted((r for r in trials if len(r.curve) > 1), key=lambda trial: trial.rank)
     shown = ranked[:10] + ranked[10 :: max(1, len(ranked) // _CURVES)]
     traces, named = [], set()
-    for record in reversed(shown):
-        kind = "best" if record is ranked[0] else record.state
-        stride = -(-len(record.curve) // _POINTS)
-        points = [*record.curve[:-1:stride], record.curve[-1]]
+    for trial in reversed(shown):
+        kind = "best" if trial is ranked[0] else trial.state
+        stride = -(-len(trial.curve) // _POINTS)
+        points = [*trial.curve[:-1:stride], trial.curve[-1]]
         colour = {"best": _ORANGE, "complete": _BLUE}.get(kind, _GREY)
         traces.append(
             {
@@ -62,19 +62,19 @@ def curves(trials: Sequence[Record], metric: str) -> Figure:
                 "name": kind,
                 "legendgroup": kind,
                 "showlegend": kind not in named,
-                "hovertemplate": f"{_label(record)}<br>epoch %{{x}}: %{{y:.4f}}<extra></extra>",
+                "hovertemplate": f"{_label(trial)}<br>epoch %{{x}}: %{{y:.4f}}<extra></extra>",
             }
         )
         named.add(kind)
     return _figure(traces, "epoch", metric, log=True)
 
 
-def cost(trials: Sequence[Record], metric: str) -> Figure:
-    seconds = [record.seconds for record in trials]
+def cost(trials: Sequence[Trial], metric: str) -> Figure:
+    seconds = [trial.seconds for trial in trials]
     return _figure(_dots(trials, seconds), "seconds that the trial took", metric, log=True)
 
 
-def importance(trials: Sequence[Record], space: Space) -> Figure | None:
+def importance(trials: Sequence[Trial], space: Space) -> Figure | None:
     """Optuna's PED-ANOVA: how much more tightly the best trials lie than the rest."""
     trials = [r for r in trials if space.inside(r.params).keys() == space.domains.keys()]
     if len(trials) < IMPORTANCE_TRIALS or len(space.domains) < 2:
@@ -102,8 +102,8 @@ def importance(trials: Sequence[Record], space: Space) -> Figure | None:
     return figure
 
 
-def parameter(trials: Sequence[Record], space: Space, name: str, metric: str) -> Figure:
-    domain, values = space.domains[name], [record.params[name] for record in trials]
+def parameter(trials: Sequence[Trial], space: Space, name: str, metric: str) -> Figure:
+    domain, values = space.domains[name], [trial.params[name] for trial in trials]
     if isinstance(domain, Choice):
         labels = [escape(show(value)) for value in values]
         figure = _figure(_dots(trials, labels), name, metric)
@@ -116,17 +116,17 @@ def parameter(trials: Sequence[Record], space: Space, name: str, metric: str) ->
     return figure
 
 
-def _dots(trials: Sequence[Record], places: Sequence[Any]) -> list[dict[str, Any]]:
+def _dots(trials: Sequence[Trial], places: Sequence[Any]) -> list[dict[str, Any]]:
     """Coloured by model; pruned trials are hollow."""
-    models = sorted({record.model for record in trials})
+    models = sorted({trial.model for trial in trials})
     traces = []
     for index, model in enumerate(models):
         own = [(r, x) for r, x in zip(trials, places, strict=True) if r.model == model]
         traces.append(
             {
                 "x": [x for _, x in own],
-                "y": [round(record.result.score, 5) for record, _ in own],
-                "text": [_label(record) for record, _ in own],
+                "y": [round(trial.result.score, 5) for trial, _ in own],
+                "text": [_label(trial) for trial, _ in own],
                 "mode": "markers",
                 "name": escape(model),
                 "marker": {
@@ -162,9 +162,9 @@ def _figure(traces: Sequence[Any], across: str, up: str, *, log: bool = False) -
     }
 
 
-def _ended(record: Record) -> float:
-    return round(record.started + record.seconds, 2)
+def _ended(trial: Trial) -> float:
+    return round(trial.started + trial.seconds, 2)
 
 
-def _label(record: Record) -> str:
-    return f"trial {record.number}, {escape(record.model).replace('%', '&#37;')}, {record.state}"
+def _label(trial: Trial) -> str:
+    return f"trial {trial.number}, {escape(trial.model).replace('%', '&#37;')}, {trial.state}"

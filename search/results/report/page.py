@@ -12,26 +12,26 @@ from search.config.space import Space
 from search.results.report import figures
 from search.storage.files import FORMAT_VERSION, read_json, write
 from search.storage.folder import Folder
-from search.storage.trial import Record
-from search.tuning.leaderboard import Standings
+from search.storage.trial import Trial
+from search.tuning.leaderboard import Leaderboard
 from trainables.params import Only, without_idle
 
 _LEADERBOARD = 10
 
 
-def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
-    about, standings = read_json(folder.about), Standings(finished)
+def write_report(folder: Folder, finished: Sequence[Trial]) -> Path:
+    about, leaderboard = read_json(folder.about), Leaderboard(finished)
     summary = read_json(folder.summary) if folder.summary.exists() else None
-    if summary and summary["trials"] != standings.counts:
+    if summary and summary["trials"] != leaderboard.counts:
         summary = None  # the search has gone on since
-    scored = sorted((r for r in finished if r.score is not None), key=lambda record: record.rank)
-    trials = [record for record in scored if not record.outdated]
+    scored = sorted((r for r in finished if r.score is not None), key=lambda trial: trial.rank)
+    trials = [trial for trial in scored if not trial.outdated]
     spaces = {model: Space.of(entries) for model, entries in about["space"].items()}
 
-    top = {r.number: r for r in (*trials[:_LEADERBOARD], *standings.leaders.values())}
-    leaderboard = [
-        (record, _searched(record, spaces[record.model], about))
-        for record in sorted(top.values(), key=lambda record: record.rank)
+    top = {r.number: r for r in (*trials[:_LEADERBOARD], *leaderboard.leaders.values())}
+    rows = [
+        (trial, _searched(trial, spaces[trial.model], about))
+        for trial in sorted(top.values(), key=lambda trial: trial.rank)
     ]
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("search.results.report", ""),
@@ -43,10 +43,10 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
         format_version=FORMAT_VERSION,
         about=about,
         summary=summary,
-        counts=standings.counts,
-        leaderboard=leaderboard,
+        counts=leaderboard.counts,
+        leaderboard=rows,
         outdated=[(r, _searched(r, spaces[r.model], about)) for r in finished if r.outdated],
-        failed=[record for record in finished if record.state == "failed"],
+        failed=[trial for trial in finished if trial.state == "failed"],
         plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
         **_plots(trials, spaces, about, summary),
     )
@@ -54,27 +54,27 @@ def write_report(folder: Folder, finished: Sequence[Record]) -> Path:
     return path
 
 
-def _searched(record: Record, space: Space, about: Mapping[str, Any]) -> dict[str, Any]:
+def _searched(trial: Trial, space: Space, about: Mapping[str, Any]) -> dict[str, Any]:
     # Only in format 1 does a trial list parameters that had no effect.
-    stored = about.get("conditions", {}).get(record.model, {})
+    stored = about.get("conditions", {}).get(trial.model, {})
     conditions = {name: Only(*only) for name, only in stored.items()}
-    effective = without_idle(record.params, conditions)
+    effective = without_idle(trial.params, conditions)
     return {name: effective[name] for name in space.varied if name in effective}
 
 
 def _plots(
-    trials: Sequence[Record],
+    trials: Sequence[Trial],
     spaces: Mapping[str, Space],
     about: Mapping[str, Any],
     summary: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     """`trials` come best first."""
     metric, models = about["metric"], []
-    for model in dict.fromkeys(record.model for record in trials):
-        space, own = spaces[model], [record for record in trials if record.model == model]
+    for model in dict.fromkeys(trial.model for trial in trials):
+        space, own = spaces[model], [trial for trial in trials if trial.model == model]
         # A default that was cut short would pass for evidence against its values.
         own = [r for r in own if not (r.origin == "default" and r.cut_short)] or own
-        effective = [_searched(record, space, about) for record in own]
+        effective = [_searched(trial, space, about) for trial in own]
         used = {
             name: [r for r, names in zip(own, effective, strict=True) if name in names]
             for name in space.varied

@@ -175,7 +175,7 @@ def test_adam_is_torchs():
         trainer.model.backward(next(trainer.model.batches()))
         for twin, weight in zip(twins, trainer.model.parameters(), strict=True):
             twin.grad = weight.grad.clone()
-        trainer.descent.adam.step()
+        trainer.optimizer.adam.step()
         reference.step()
     assert_close(list(trainer.model.parameters()), twins)
 
@@ -305,7 +305,7 @@ def test_averaging_scores_the_average_and_trains_as_before():
 def test_the_learning_rate_halves_when_it_should():
     trainer = make_trainer("mf", tiny_interactions(), lr=0.02, lr_halving=4)
     trainer.train(5)
-    assert trainer.descent.adam.lr == 0.01
+    assert trainer.optimizer.adam.lr == 0.01
 
 
 def ease(held, params):

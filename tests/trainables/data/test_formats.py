@@ -15,7 +15,7 @@ import torch
 from scipy.sparse import csr_array, csr_matrix, save_npz
 from torch_geometric.data import Data, HeteroData
 
-from search.config.build import make_plan
+from search.config.build import build_config
 from tests.helpers import random_pairs
 from tests.reading import HEADER, ROWS, all_pairs, read, read_folder, text
 from trainables.data.ids import as_ids, as_pairs
@@ -310,7 +310,7 @@ def test_numbers_as_people_write_them(written, tmp_path):
 
 
 def planned(data, model="mf", **reading):
-    return make_plan(model, data, {"reading": reading})[0].dataset
+    return build_config(model, data, {"reading": reading})[0].dataset
 
 
 def typed(**more):

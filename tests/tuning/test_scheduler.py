@@ -11,13 +11,13 @@ import safetensors.torch
 import torch
 
 from search.config.budget import Budget
-from search.config.search_config import Entrant, Plan
+from search.config.search_config import ModelSpec, SearchConfig
 from search.config.space import Space
 from search.storage.folder import Folder
 from search.storage.study import Study
-from search.tuning.messages import Progress
-from search.tuning.pruner import Yardstick
-from search.tuning.scheduler import Director
+from search.tuning.messages import TrialReport
+from search.tuning.pruner import Pruner
+from search.tuning.scheduler import Scheduler
 from trainables.data.source import Source
 from trainables.models import find_model
 from trainables.models.lightgcn import LightGCNParams
@@ -29,8 +29,8 @@ def open_search(tmp_path, samples):
     def open_search(settings=(), folder=tmp_path, models=("lightgcn",), reruns=None, **limits):
         (folder / "state").mkdir(exist_ok=True, parents=True)
         spaces = {name: Space.build(find_model(name).Params, dict(settings)) for name in models}
-        plan = Plan(
-            entrants={name: Entrant(name, space) for name, space in spaces.items()},
+        plan = SearchConfig(
+            models={name: ModelSpec(name, space) for name, space in spaces.items()},
             metric="recall@20",
             seed=3,
             source=Source(location="sample"),
@@ -38,7 +38,7 @@ def open_search(tmp_path, samples):
             reruns=reruns,
         )
         study, budget = Study(Folder(folder).journal), Budget(start=time.time(), **limits)
-        return Director(plan, models, Folder(folder), study, budget, Event())
+        return Scheduler(plan, models, Folder(folder), study, budget, Event())
 
     return open_search
 
@@ -52,15 +52,15 @@ def progress(scores, ended=None, train_seconds=0.0, **fields):
     best = Validation(
         epoch=epoch, step=epoch, score=max(scores), scores={}, train_seconds=train_seconds
     )
-    return Progress(
+    return TrialReport(
         curve=curve_of(scores), best=best, weights=b"w", seconds=1, ended=ended, **fields
     )
 
 
-def run(director, scores, ended=None, **fields):
-    number, _ = director.start(1)
-    record = director.running[number]
-    director.report(number, progress(scores, ended, **fields))
+def run(scheduler, scores, ended=None, **fields):
+    number, _ = scheduler.start(1)
+    record = scheduler.running[number]
+    scheduler.report(number, progress(scores, ended, **fields))
     return record
 
 
@@ -69,23 +69,23 @@ def stored(folder):
 
 
 def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
-    director = open_search({"epochs": "7", "l2": {"low": 0.5, "high": 2}})
-    first, *rest = (run(director, [0.1], "epochs").params for _ in range(11))
+    scheduler = open_search({"epochs": "7", "l2": {"low": 0.5, "high": 2}})
+    first, *rest = (run(scheduler, [0.1], "epochs").params for _ in range(11))
     assert first == LightGCNParams(epochs=7, l2=0.5).model_dump(
         exclude={"negatives", "temperature", "norm_power"}
     )
     for params in rest:
         assert params["epochs"] == 7
-        assert director.plan.entrants["lightgcn"].space.contains(params)
+        assert scheduler.config.models["lightgcn"].space.contains(params)
         assert ("temperature" in params) == (params["loss"] == "softmax")
     assert len({params["l2"] for params in rest}) > 5
     assert any(params["own_weight"] % 1 > 0 for params in rest[5:])
 
 
 def test_a_leading_start_is_tried_wider_once(open_search):
-    director = open_search()
+    scheduler = open_search()
     _, _, best, _, wider, later = (
-        run(director, [score], "epochs") for score in (0.1, 0.2, 0.3, 0.2, 0.2, 0.2)
+        run(scheduler, [score], "epochs") for score in (0.1, 0.2, 0.3, 0.2, 0.2, 0.2)
     )
     assert wider.params == best.params | {"embedding_dim": 256}
     assert later.params["lr"] != best.params["lr"]
@@ -100,7 +100,7 @@ def test_widening_stays_in_the_users_space(sizes, wider):
 
 
 def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
-    mark = Yardstick(score=0.3, cost=40, budget=1000)
+    mark = Pruner(score=0.3, cost=40, budget=1000)
     assert mark.why_stop(curve_of([0.2] * 40)) == "behind"
     assert mark.why_stop(curve_of([0.2] * 5)) is None
     assert mark.why_stop(curve_of([0.1] * 30 + [0.25] * 10)) is None
@@ -111,81 +111,81 @@ def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
 
 
 def test_a_start_may_lie_level_for_a_while(open_search):
-    director = open_search(seconds=1000)
-    run(director, [0.4], "epochs")
-    start = run(director, [0.1] * 79)
+    scheduler = open_search(seconds=1000)
+    run(scheduler, [0.4], "epochs")
+    start = run(scheduler, [0.1] * 79)
     assert (start.origin, start.state) == ("start", "running")
-    assert not director.report(start.number, progress([0.1] * 80))
+    assert not scheduler.report(start.number, progress([0.1] * 80))
 
 
 def test_a_leading_trial_stops_once_it_has_converged():
-    mark, level = Yardstick(score=0.3, budget=1000), curve_of([0.1, 0.2] + [0.4] * 30)
+    mark, level = Pruner(score=0.3, budget=1000), curve_of([0.1, 0.2] + [0.4] * 30)
     assert mark.why_stop(level) == "converged"
     assert replace(mark, patient=True).why_stop(level) is None
     assert mark.why_stop(curve_of([0.31 + step / 100 for step in range(40)])) is None
-    assert Yardstick(budget=1000).why_stop(curve_of([0.1] * 40)) is None
+    assert Pruner(budget=1000).why_stop(curve_of([0.1] * 40)) is None
     creeping = [0.31 + step / 10000 for step in range(20)]
     assert mark.why_stop(curve_of(creeping)) is None
     assert mark.why_stop(curve_of(creeping, pace=10)) == "converged"
 
 
 def test_a_running_trial_meets_a_leader_that_finished_after_it_began(open_search):
-    director = open_search()
-    slow = run(director, [0.1] * 8)
-    run(director, [0.2, 0.4], "epochs")
-    assert not director.report(slow.number, progress([0.1] * 9))
+    scheduler = open_search()
+    slow = run(scheduler, [0.1] * 8)
+    run(scheduler, [0.2, 0.4], "epochs")
+    assert not scheduler.report(slow.number, progress([0.1] * 9))
     assert (slow.state, slow.reason, slow.score) == ("pruned", "behind", 0.1)
 
 
 def test_a_leader_that_then_fails_never_wins(open_search, tmp_path):
-    director = open_search()
-    modest, leading = run(director, [0.2], "epochs"), run(director, [0.9])
-    director.report(leading.number, Progress(seconds=2, error="diverged"))
+    scheduler = open_search()
+    modest, leading = run(scheduler, [0.2], "epochs"), run(scheduler, [0.9])
+    scheduler.report(leading.number, TrialReport(seconds=2, error="diverged"))
     assert (leading.state, leading.score) == ("failed", None)
-    assert director.standings.leader is modest
+    assert scheduler.leaderboard.leader is modest
     assert stored(tmp_path) == ["trial-0.0"]
 
 
 def test_weights_are_kept_for_the_finalists_and_the_default(open_search, tmp_path):
-    director = open_search()
+    scheduler = open_search()
     for score in (0.1, 0.3, 0.2, 0.3, 0.15, 0.4):
-        run(director, [score], "epochs")
+        run(scheduler, [score], "epochs")
     assert stored(tmp_path) == ["trial-0.0", "trial-1.0", "trial-3.0", "trial-5.0"]
-    assert director.start(1)[1].to_keep == 0.3
+    assert scheduler.start(1)[1].to_keep == 0.3
 
 
 def test_a_lost_trial_goes_on_from_its_checkpoint_but_not_for_ever(open_search, tmp_path):
-    director = open_search()
-    record = run(director, [0.1], checkpoint=b"first")
+    scheduler = open_search()
+    record = run(scheduler, [0.1], checkpoint=b"first")
     for saved in (b"second", b"third", b"third", None):
-        assert director.lose(record.number)
-        number, job = director.start(4)
+        assert scheduler.lose(record.number)
+        number, job = scheduler.start(4)
         assert (number, job.threads, bool(job.checkpoint)) == (record.number, 1, True)
-        director.report(number, progress([0.1], checkpoint=saved))
-    assert director.lose(record.number)
-    assert director.start(1)[1].checkpoint == b"third"
-    assert not director.lose(record.number)
+        scheduler.report(number, progress([0.1], checkpoint=saved))
+    assert scheduler.lose(record.number)
+    assert scheduler.start(1)[1].checkpoint == b"third"
+    assert not scheduler.lose(record.number)
     assert (record.state, stored(tmp_path)) == ("failed", [])
 
 
 def test_an_interrupted_long_trial_is_exported_and_stays_open(open_search):
-    director = open_search()
+    scheduler = open_search()
     saved = safetensors.torch.save({"step": torch.ones(1)})
-    run(director, [0.1], "epochs"), run(director, [0.5], checkpoint=saved)
-    director.interrupted.set()
-    director.halt()
-    assert (director.unfinished.number, len(director.standings.finished)) == (1, 1)
+    run(scheduler, [0.1], "epochs"), run(scheduler, [0.5], checkpoint=saved)
+    scheduler.interrupted.set()
+    scheduler.halt()
+    assert (scheduler.unfinished.number, len(scheduler.leaderboard.finished)) == (1, 1)
     number, job = open_search().start(1)
     assert (number, job.checkpoint) == (1, saved)
 
 
 @pytest.mark.parametrize("models", [("lightgcn",), ("ease", "mf", "ngcf")])
 def test_a_killed_search_goes_on_as_if_nothing_had_happened(open_search, tmp_path, models):
-    def advance(director, count):
+    def advance(scheduler, count):
         for _ in range(count):
-            number, job = director.start(1)
-            director.report(number, progress([job.recipe.params["l2"] % 1], "epochs"))
-        return [record.params for record in director.standings.finished]
+            number, job = scheduler.start(1)
+            scheduler.report(number, progress([job.recipe.params["l2"] % 1], "epochs"))
+        return [record.params for record in scheduler.leaderboard.finished]
 
     expected = advance(open_search(folder=tmp_path / "whole", models=models), 24)
     for done in (0, 1, 15):
@@ -199,53 +199,56 @@ def test_a_killed_search_goes_on_as_if_nothing_had_happened(open_search, tmp_pat
 
 
 def test_the_budget_moves_to_the_model_that_wins(open_search):
-    director, levels = open_search(models=("mf", "ngcf", "lightgcn")), {"ngcf": 0.3, "mf": 0.2}
+    scheduler, levels = open_search(models=("mf", "ngcf", "lightgcn")), {"ngcf": 0.3, "mf": 0.2}
     for _ in range(50):
-        number, job = director.start(1)
+        number, job = scheduler.start(1)
         score = levels.get(job.recipe.model, 0.1) + number / 1000
-        director.report(number, progress([score], "epochs"))
-    counts = Counter(record.model for record in director.standings.finished)
+        scheduler.report(number, progress([score], "epochs"))
+    counts = Counter(record.model for record in scheduler.leaderboard.finished)
     assert counts["ngcf"] > 1.5 * counts["mf"] > 2 * counts["lightgcn"] > 0
-    assert list(director.standings.defaults) == ["ngcf"]
+    assert list(scheduler.leaderboard.defaults) == ["ngcf"]
 
 
 def test_the_two_leading_models_run_their_starts_before_any_draw(open_search):
-    director = open_search(models=("ease", "mf", "lightgcn"))
+    scheduler = open_search(models=("ease", "mf", "lightgcn"))
     for number in range(12):
-        trial, job = director.start(1)
+        trial, job = scheduler.start(1)
         score = {"ease": 0.4, "lightgcn": 0.3, "mf": 0.2}[job.recipe.model] - number / 1000
-        director.report(trial, progress([score], "epochs"))
-    origins = [(record.model, record.origin) for record in director.standings.finished]
+        scheduler.report(trial, progress([score], "epochs"))
+    origins = [(record.model, record.origin) for record in scheduler.leaderboard.finished]
     first_draw = [origin for _, origin in origins].index("drawn")
-    assert origins[:first_draw].count(("lightgcn", "start")) == len(LightGCNParams.starts)
-    assert director.standings.finished[first_draw].params["embedding_dim"] == 256
+    assert origins[:first_draw].count(("lightgcn", "start")) == len(LightGCNParams.presets)
+    assert scheduler.leaderboard.finished[first_draw].params["embedding_dim"] == 256
 
 
 def test_time_is_kept_back_for_the_refit(open_search):
-    director = open_search(seconds=100, refit_ratio=1.1)
-    _, first = director.start(1)
+    scheduler = open_search(seconds=100, refit_ratio=1.1)
+    _, first = scheduler.start(1)
     assert first.allowance < 15
-    director.report(0, progress([0.1], "epochs", train_seconds=1))
-    run(director, [0.15], "epochs", train_seconds=40)
-    number, third = director.start(1)
+    scheduler.report(0, progress([0.1], "epochs", train_seconds=1))
+    run(scheduler, [0.15], "epochs", train_seconds=40)
+    number, third = scheduler.start(1)
     assert third.allowance == math.inf
     assert 44 < first.deadline - third.deadline < 60
-    assert not director.is_over()
-    director.report(number, progress([0.2], train_seconds=90))
-    assert director.is_over()
-    director.halt()
-    assert (director.standings.leader.number, director.standings.leader.state) == (2, "complete")
+    assert not scheduler.is_over()
+    scheduler.report(number, progress([0.2], train_seconds=90))
+    assert scheduler.is_over()
+    scheduler.halt()
+    assert (scheduler.leaderboard.leader.number, scheduler.leaderboard.leader.state) == (
+        2,
+        "complete",
+    )
 
 
 @pytest.mark.parametrize("cost", [0.1, 2, 5, 12, 30, 100])
 def test_confirming_takes_no_more_than_its_share(open_search, cost):
-    director = open_search(seconds=180)
-    director.timetable.slots = 2
+    scheduler = open_search(seconds=180)
+    scheduler.costs.slots = 2
     for score in (0.1, 0.2, 0.3, 0.4):
-        run(director, [score], "epochs", train_seconds=cost)
-    standings, reserve = director.standings, director.timetable.reserve(director.standings)
-    design = director.timetable.design(
-        standings.finalists, standings.defaults["lightgcn"], reserve, 0
+        run(scheduler, [score], "epochs", train_seconds=cost)
+    leaderboard, reserve = scheduler.leaderboard, scheduler.costs.reserve(scheduler.leaderboard)
+    design = scheduler.costs.design(
+        leaderboard.finalists, leaderboard.defaults["lightgcn"], reserve, 0
     )
     assert reserve < 0.21 * 180
     assert (design.reruns > 0) == (cost < 30)
@@ -260,5 +263,5 @@ def test_reasons_to_stop(open_search, tmp_path):
     failing = open_search()
     while not failing.why_not_more():
         failing.fail(failing.start(1)[0], "broken")
-    assert failing.standings.counts == {"complete": 0, "pruned": 0, "failed": 20}
+    assert failing.leaderboard.counts == {"complete": 0, "pruned": 0, "failed": 20}
     assert open_search().why_not_more() is None

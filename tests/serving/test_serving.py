@@ -142,7 +142,7 @@ def test_folding_in_places_new_users_by_their_rows(name, tmp_path):
 def test_without_time_to_train_on_every_row_they_are_folded_in_until_there_is(no_ray, monkeypatch):
     options = {"set": {"embedding_dim": 8, "epochs": 4}, **QUICK}
     with monkeypatch.context() as patch:
-        patch.setattr("search.selection.cost.Timetable.on_every_row", lambda *_: 600)
+        patch.setattr("search.selection.cost.CostModel.on_every_row", lambda *_: 600)
         hasty = api.search("lightgcn", made_up.newcomers(), time=500, **options)
     assert hasty.summary["served"]["method"] == "fold-in"
     assert "s more --time has room for that" in " ".join(hasty.verdict)

@@ -47,7 +47,7 @@ def test_with_nothing_to_learn_no_model_validates_above_chance(kind, task, tmp_p
         model = find_model(name)
         small = {"embedding_dim": 8, "epochs": 20, "rank": 8}
         small = {key: small[key] for key in small.keys() & model.Params.model_fields.keys()}
-        for start in ({}, *model.Params.starts[:1]) if model.task == task else ():
+        for start in ({}, *model.Params.presets[:1]) if model.task == task else ():
             trainer = make_trainer(name, data, **start | small)
             assert max(result.score for result in trainer.run()) < ceiling, (name, start)
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from search import api, run, train
-from search.config.build import make_plan
+from search.config.build import build_config
 from search.results.verdict import verdict
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from tests import made_up
 from tests.helpers import write_split
 from tests.without_ray import without_ray
@@ -27,7 +27,7 @@ def searched(tmp_path_factory):
     with without_ray():
         data = write_split(folder / "data")
         found = api.search("lightgcn", data, trials=4, set=QUICK, out=folder / "out")
-        return found, make_plan("lightgcn", data, {"out": folder / "other"})[0]
+        return found, build_config("lightgcn", data, {"out": folder / "other"})[0]
 
 
 def lines(searched, scores=(0.2, 0.1), reason="patience", params=(), change=None, **gaps):
@@ -43,10 +43,10 @@ def lines(searched, scores=(0.2, 0.1), reason="patience", params=(), change=None
         change(summary)
     inside = {"embedding_dim": 64, "layers": 2, "lr": 0.02, "lr_halving": 100, "batch_size": 8192}
     plan = searched[1]
-    record = Record(
+    record = Trial(
         number=3,
         model="lightgcn",
-        params=plan.entrants["lightgcn"].space.point(
+        params=plan.models["lightgcn"].space.point(
             LightGCNParams(**inside | dict(params)).model_dump()
         ),
         seeded=True,

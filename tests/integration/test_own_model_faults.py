@@ -7,7 +7,7 @@ import pytest
 
 from search import api, run, train
 from search.execution.executor import Job
-from search.execution.process_executor import Apart
+from search.execution.process_executor import ProcessExecutor
 from tests.launching import search, trials
 
 MODEL = """
@@ -74,7 +74,7 @@ def test_a_signal_ends_a_hang_in_the_test(tmp_path):
 
 
 def test_the_time_limit_ends_a_hang_in_the_test(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("search.pipeline.Tasks", lambda capacity: Apart("cpu"))
+    monkeypatch.setattr("search.pipeline.RayExecutor", lambda capacity: ProcessExecutor("cpu"))
     monkeypatch.setattr("search.selection.final_test._LEAST_SECONDS", 0)
     write_model(tmp_path, "deployed", HANG)
     code, _, err = command(run, f"--model own.py --trials 1 --time 6s {SMALL}")
@@ -84,7 +84,7 @@ def test_the_time_limit_ends_a_hang_in_the_test(command, tmp_path, monkeypatch):
 def test_a_process_apart_gives_results_and_can_be_left(tmp_path):
     jobs = {"sum": Job("{} on {}".format), "hang": Job(_sleep)}
     results = {}
-    for key, result in Apart("cpu").run(jobs, 3, lambda: "sum" in results):
+    for key, result in ProcessExecutor("cpu").run(jobs, 3, lambda: "sum" in results):
         results[key] = result
     assert results == {"sum": "3 on cpu"}
 

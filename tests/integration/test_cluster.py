@@ -12,7 +12,7 @@ from search.storage.study import read_journal
 from tests.helpers import SLOW_MODEL, write_split
 from tests.launching import Launch, own_mounts, retrain, search, summary, trials
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 JOINING = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": "0123456789abcdef" * 4,

@@ -89,7 +89,9 @@ def test_a_kill_while_ray_starts_leaves_no_process(tmp_path, born):
 
 
 def test_progress_that_nobody_reads_stops_nothing():
-    code = "import sys; from search.cli.parser import say; sys.stdin.read(); say('lost'); print('done')"
+    code = (
+        "import sys; from search.cli.parser import say; sys.stdin.read(); say('x'); print('done')"
+    )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
         process.stderr.close(), process.stdin.close()
@@ -99,24 +101,24 @@ def test_progress_that_nobody_reads_stops_nothing():
 def test_an_interrupt_keeps_an_export_that_is_no_worse(no_ray, monkeypatch):
     options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
     whole = api.search("mf", "sample", trials=3, **options)
-    monkeypatch.setattr("search.tuning.scheduler.Director.start", interrupt_instead)
+    monkeypatch.setattr("search.tuning.scheduler.Scheduler.start", interrupt_instead)
     cut = api.search("mf", "sample", trials=9, **options)
     assert (cut.interrupted, cut.summary["confirmation"]) == (True, whole.summary["confirmation"])
 
 
-def interrupt_instead(director, threads):
-    director.interrupted.set()
+def interrupt_instead(scheduler, threads):
+    scheduler.interrupted.set()
     return 0, None
 
 
 def test_a_crash_in_the_closing_stage_starts_no_further_trials(no_ray, monkeypatch):
     options = {"time": 1000, "set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
 
-    def reserve(_, standings):
-        return 1000 * (len(standings.finished) >= 3)
+    def reserve(_, leaderboard):
+        return 1000 * (len(leaderboard.finished) >= 3)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.selection.cost.Timetable.reserve", reserve)
+        patch.setattr("search.selection.cost.CostModel.reserve", reserve)
         patch.setattr("search.selection.final_test.FinalTest.run", lambda *_, **__: exit())
         api.search("mf", "sample", **options)
     summary = api.search("mf", "sample", **options).summary

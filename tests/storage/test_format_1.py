@@ -39,7 +39,7 @@ OUTDATED = ("blend", "own", "plain", "interrupted")
 
 @pytest.fixture(autouse=True)
 def stored(tmp_path, no_ray):
-    shutil.copytree(Path(__file__).with_name("format-1"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).parents[1] / "format-1", tmp_path, dirs_exist_ok=True)
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from scipy import stats
 from search import api, train
 from search.selection.baselines import Baselines, tune_baselines
 from search.selection.finalists import _best_on_average
-from search.selection.outcome import Contender
+from search.selection.outcome import Candidate
 from search.selection.significance import compare, paired_interval, sign
-from search.storage.trial import Record
+from search.storage.trial import Trial
 from tests.helpers import make_trainer, write_split
 from tests.launching import trials
 from tests.without_ray import without_ray
@@ -109,8 +109,8 @@ def test_links_have_baselines_of_their_own(no_ray, tmp_path):
 
 def test_a_lucky_seed_does_not_win_nor_one_that_fails_on_another():
     def finalist(*scores, failure=None):
-        return Contender(
-            Record(number=0, model="mf", params={}, seeded=True), [*scores], [], failure
+        return Candidate(
+            Trial(number=0, model="mf", params={}, seeded=True), [*scores], [], failure
         )
 
     lucky, steady = finalist(0.5, 0.1, 0.1), finalist(0.3, 0.3, 0.3)
@@ -235,7 +235,7 @@ def test_the_winner_is_tested_here_if_the_cluster_has_no_room_left(no_ray, monke
     options = {"trials": 1, "baselines": False, "set": QUICK}
     expected = api.search("mf", "sample", out="room", **options)
     nowhere = SimpleNamespace(run=lambda jobs, data, stop: ())
-    monkeypatch.setattr("search.pipeline.Tasks", lambda capacity: nowhere)
+    monkeypatch.setattr("search.pipeline.RayExecutor", lambda capacity: nowhere)
     stranded = api.search("mf", "sample", out="none", **options)
     assert stranded.test == expected.test
     assert [one.summary["confirmation"]["seeds"] for one in (expected, stranded)] == [

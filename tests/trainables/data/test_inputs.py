@@ -14,7 +14,7 @@ LINK, EDGES = "--task link", "small_edges.csv --features"
 
 @pytest.fixture
 def show(monkeypatch, capsys):
-    monkeypatch.chdir(Path(__file__).with_name("inputs"))
+    monkeypatch.chdir(Path(__file__).parents[2] / "inputs")
 
     def show(line):
         monkeypatch.setattr(sys, "argv", ["data", *shlex.split(line)])

@@ -5,10 +5,10 @@ import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from search import api
-from search.config.build import make_plan
+from search.config.build import build_config
 from search.config.space import Space
-from search.storage.trial import Record
-from search.tuning.leaderboard import Standings
+from search.storage.trial import Trial
+from search.tuning.leaderboard import Leaderboard
 from search.tuning.sampler import Sampler
 from tests import made_up
 from tests.helpers import make_trainer
@@ -24,7 +24,7 @@ SOFTMAX = {"negatives", "temperature", "norm_power"}
 
 def scored(number, params, score=0.1):
     best = Validation(epoch=1, step=1, score=score, scores={}, train_seconds=0)
-    return Record(number=number, model="lightgcn", params=params, best=best, state="complete")
+    return Trial(number=number, model="lightgcn", params=params, best=best, state="complete")
 
 
 @pytest.mark.parametrize("left_open", [(), ("averaging",)])
@@ -64,7 +64,7 @@ def test_the_sampler_is_not_told_of_a_point_outside_the_ranges():
 
 def test_a_configuration_takes_one_place_among_the_finalists():
     records = [scored(n, {"lr": lr}, s) for n, (lr, s) in enumerate([(1, 0.3), (1, 0.4), (2, 0.1)])]
-    assert [record.number for record in Standings(records).finalists] == [1, 2]
+    assert [record.number for record in Leaderboard(records).finalists] == [1, 2]
 
 
 @pytest.mark.parametrize("name", [n for n in model_names() if find_model(n).Params.conditions()])
@@ -87,16 +87,16 @@ def test_what_is_declared_idle_changes_no_score(name, samples):
 
 def test_idf_is_not_searched_without_features(no_ray):
     def varied(data):
-        return make_plan("gcn", data, {})[0].entrants["gcn"].space.varied
+        return build_config("gcn", data, {})[0].models["gcn"].space.varied
 
     assert varied("sample").keys() - varied(made_up.noise(30, 30, 200)).keys() == {"idf"}
 
 
 def test_a_setting_goes_only_where_it_means_the_same(no_ray):
     def fixed(models, settings):
-        entrants = make_plan(models, "sample", {"set": settings})[0].entrants
+        models = build_config(models, "sample", {"set": settings})[0].models
         return {
-            name: one.space.fixed["l2"] for name, one in entrants.items() if "l2" in one.space.fixed
+            name: one.space.fixed["l2"] for name, one in models.items() if "l2" in one.space.fixed
         }
 
     assert fixed("auto", {"l2": 1e-4}).keys() == {"lightgcn", "ngcf", "mf", "xsimgcl"}
@@ -107,6 +107,6 @@ def test_a_setting_goes_only_where_it_means_the_same(no_ray):
 def test_a_model_file_gets_every_parameter_that_the_user_names(no_ray, tmp_path):
     (tmp_path / "own.py").write_text("from trainables.models.mf import MF as MODEL")
     options = {"set": {"loss": "bpr"}, "space": {"temperature": [1, 5]}}
-    entrants = make_plan("own.py,mf", "sample", options)[0].entrants
-    assert SOFTMAX & entrants["own"].space.varied.keys() == {"temperature"}
-    assert not SOFTMAX & entrants["mf"].space.varied.keys()
+    models = build_config("own.py,mf", "sample", options)[0].models
+    assert SOFTMAX & models["own"].space.varied.keys() == {"temperature"}
+    assert not SOFTMAX & models["mf"].space.varied.keys()

@@ -48,7 +48,7 @@ def curve(trainer):
 
 
 def test_learns_the_planted_pattern(name, dataset, device):
-    start = find_model(name).Params.starts[0] | {"embedding_dim": 32, "epochs": 100}
+    start = find_model(name).Params.presets[0] | {"embedding_dim": 32, "epochs": 100}
     trainer = make_trainer(name, dataset.training, device, **start)
     untrained = trainer.model.validator(trainer.metric)()[trainer.metric.name]
     curve(trainer)
@@ -184,7 +184,7 @@ def test_a_finished_training_is_freed_without_a_collection(name, dataset):
 @pytest.mark.parametrize("start", [False, True], ids=["published", "first start"])
 @pytest.mark.parametrize("pause", [1, 7, 24])
 def test_a_checkpoint_goes_on_as_the_training_would_have(name, dataset, start, pause):
-    settings = (find_model(name).Params.starts[0] if start else {}) | noisy(name) | {"epochs": 30}
+    settings = (find_model(name).Params.presets[0] if start else {}) | noisy(name) | {"epochs": 30}
     settings |= {"batch_size": 4096} if find_model(name).task == "recommend" else {}
     whole, first, second = (make_trainer(name, dataset.training, **settings) for _ in range(3))
     curve(whole)
@@ -217,14 +217,14 @@ def test_declares_its_space(name):
     for key, domain in domains.items():
         if isinstance(domain, Range):
             assert type(domain.low) is type(domain.high) is params.model_fields[key].annotation
-    for start in params.starts:
+    for start in params.presets:
         values = params.parse(start).model_dump()
         assert all(domain.nearest(values[key]) == values[key] for key, domain in domains.items())
 
 
 @every_model
 def test_is_documented(name):
-    page = (Path(__file__).parents[1] / "docs" / "models.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text()
     section = page.split(f"(`{name}`)")[1].split("\n## ")[0]
     for key, default, searched, meaning in find_model(name).Params.table():
         assert meaning
@@ -233,7 +233,7 @@ def test_is_documented(name):
 
 def test_trains_without_ray_or_optuna():
     code = (
-        "import sys, trainables.data.load, trainables.training.trainer as t, trainables.models as m;"
+        "import sys, trainables.data.load, trainables.training.trainer, trainables.models as m;"
         "[m.find_model(name) for name in m.model_names()];"
         "print(sorted({'ray', 'optuna', 'search'} & sys.modules.keys()))"
     )
