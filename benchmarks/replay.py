@@ -37,7 +37,7 @@ Steps = Iterator[tuple[float, float]]
 class Replay:
     def __init__(self, table: Table) -> None:
         self.model, self.space = table.subject.model, table.space
-        starts = self.space.starts
+        starts = self.space.first_points
         self.known, self.drawn = (
             [
                 {"params": params, "curve": curve}
@@ -111,7 +111,7 @@ def tpe_with_asha(replay: Replay, seed: int) -> Steps:
 def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
     """The product's own allocator and rule."""
     leaderboard, space = Leaderboard(), replay.space
-    space = space if portfolio else replace(space, starts=space.starts[:1])
+    space = space if portfolio else replace(space, first_points=space.first_points[:1])
     allocator = Allocator({replay.model: space}, seed, leaderboard, timed=True)
     while replay.untried:
         record = allocator.next(len(leaderboard.finished), ())

@@ -12,7 +12,7 @@ KILLS, TRIALS = 20, 80
 
 def soak(bench: Bench) -> None:
     """`kill -9` at 20 random moments, from start-up to the export. Exits 1 on any difference."""
-    from search.execution.cluster import local_resources
+    from search.execution.embedded_ray import local_resources
 
     line = f"--model gcn --data sample --trials {TRIALS} --checkpoint-every 0.2s --confirm-seeds 12"
     line += f" --cpus-per-trial {local_resources()['CPU']} --set embedding_dim=64 epochs=100"

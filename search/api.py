@@ -1,24 +1,27 @@
 """The Python interface, which the commands use too. Heavy libraries are imported on first use."""
 
-import math
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from time import time as clock
 from typing import TYPE_CHECKING, Any, Unpack
 
 from search.config.options import Options, checked
+from search.tuning.callbacks import Callback, UserCallbacks
 from trainables.errors import InputError
+from trainables.log import showing_progress
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    from ray import tune
     from scipy.sparse import sparray
     from torch_geometric.data import Data, HeteroData
 
+    from search.results.summary_types import Summary
     from search.serving.fitted import Fitted
 
-_DEFAULT_SECONDS = 180.0
+__all__ = ["Callback", "Result", "load", "report", "search"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Result:
     # If so, the export is the best trial so far.
     interrupted: bool
     # All of summary.json.
-    summary: dict[str, Any]
+    summary: "Summary"
 
     def load(self) -> "Fitted":
         return load(self.folder)
@@ -41,6 +44,8 @@ class Result:
 def search(
     model: str | Sequence[str] | None = None,
     data: "str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData | None" = None,
+    *,
+    callbacks: "Iterable[Callback | tune.Callback]" = (),
     **options: Unpack[Options],
 ) -> Result:
     """Search `model` on `data`, or go on with that search, and export the winner.
@@ -49,33 +54,40 @@ def search(
 
     Raises `InputError` for bad input, and `SearchError` if the search ran and has no winner.
     """
-    started, options = time.time(), checked(options)
+    started, options = clock(), checked(options)
 
     from search.config.budget import Budget
     from search.config.build import build_config
-    from search.execution import cluster
-    from search.execution.resources import Machines
+    from search.execution.workers import find_machines
     from search.pipeline import run_search
-    from trainables.training.final import give_back_ratio, refit_ratio
+    from search.storage.study import quiet_optuna
 
-    machines = Machines(
-        address=cluster.find_address(options.get("address")),
-        cpus_per_trial=options.get("cpus_per_trial"),
-        gpus_per_trial=options.get("gpus_per_trial"),
+    ours, tunes = _sorted_callbacks(callbacks)
+    with showing_progress(), quiet_optuna():
+        machines = find_machines(options)
+        config, out = build_config(model, data, options)
+        budget = Budget.of(config, clock, started, options.get("checkpoint_every"))
+        summary = run_search(config, out, budget, machines, UserCallbacks(ours), tunes)
+    return Result(
+        folder=out,
+        model=summary["model"],
+        params=summary["params"],
+        valid=summary["valid"],
+        test=summary["test"],
+        verdict=summary["verdict"],
+        interrupted=summary["interrupted"],
+        summary=summary,
     )
-    config, out = build_config(model, data, options)
-    limits = checked({name: config.request.get(name) for name in ("trials", "time")})
-    budget = Budget(
-        trials=limits.get("trials", math.inf),
-        seconds=float(limits.get("time", math.inf if limits else _DEFAULT_SECONDS)),
-        start=started,
-        refit_ratio=refit_ratio(config.dataset) if config.refit else 0,
-        give_back_ratio=give_back_ratio(config.dataset),
-        checkpoint_every=float(options.get("checkpoint_every", Budget.checkpoint_every)),
-    )
-    summary = run_search(config, out, budget, machines)
-    named = ("model", "params", "valid", "test", "verdict", "interrupted")
-    return Result(out, **{name: summary[name] for name in named}, summary=summary)
+
+
+def _sorted_callbacks(callbacks: Any) -> tuple[list[Callback], list[Any]]:
+    """Ours, and Tune's."""
+    given = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
+    if tunes := [one for one in given if not isinstance(one, Callback)]:
+        from search.execution.tune import require_tune_callbacks
+
+        require_tune_callbacks(tunes)
+    return [one for one in given if isinstance(one, Callback)], tunes
 
 
 def load(folder: Path | str, *, tested: bool = False) -> "Fitted":
@@ -92,9 +104,10 @@ def report(folder: Path | str) -> Path:
     """Write the folder's report.html anew, even while its search runs."""
     from search.results.report.page import write_report
     from search.storage.folder import Folder
-    from search.storage.study import read_journal
+    from search.storage.study import quiet_optuna, read_journal
 
     found = Folder.of_search(folder)
     if found.summary.exists() and not found.journal.exists():
         raise InputError(f"{found.journal} is missing, and the report is made from it")
-    return write_report(found, read_journal(found.journal))
+    with quiet_optuna():
+        return write_report(found, read_journal(found.journal))

@@ -9,12 +9,12 @@ from search.cli.parser import DATA_HELP, Parser
 from trainables.errors import InputError
 
 
-def main() -> int:
-    parser = Parser("search.data", __doc__)
+def main(words: list[str] | None = None, program: str = "python -m search.data") -> int:
+    parser = Parser(program, __doc__)
     parser.add_argument("data", nargs="?", metavar="NAME|FILE|FOLDER", help=DATA_HELP)
     parser.add_argument("--task", choices=["recommend", "link"], help="link reads it as a graph")
     add_data_flags(parser)
-    return parser.run(_show)
+    return parser.run(_show, words)
 
 
 def _show(args: argparse.Namespace) -> int:

@@ -1,227 +1,247 @@
-"""A whole search, from a checked config to its export."""
+"""A whole search: tune, select, and write the results. Only this file knows all the steps."""
 
 import math
 import signal
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from search.cli import console
-from search.cli.parser import say
+from search.config import policy
+from search.config.affordable import affordable_models
 from search.config.budget import Budget
 from search.config.migration import migrate
 from search.config.search_config import SearchConfig
-from search.execution import cluster
-from search.execution.capacity import Capacity
-from search.execution.executor import RayExecutor
-from search.execution.resources import Machines
+from search.execution.resources import Demand, Machines
+from search.execution.workers import Workers, connect
+from search.results.progress import ProgressLog
 from search.results.publishing import Publisher
-from search.results.trials_csv import TrialTable
+from search.results.summary_types import Summary
+from search.results.trials_csv import TrialsCsv
 from search.selection.baselines import BaselineTask
+from search.selection.cost import CostModel, time_to_share
 from search.selection.finalists import Selector
 from search.storage.folder import Folder, claim
-from search.storage.study import Study, require_whole_journal
-from search.storage.trial import Trial
-from search.tuning.scheduler import TIME_IS_UP, Scheduler
-from trainables.errors import InputError, SearchError
-from trainables.memory import require_memory, total_memory
-from trainables.model import Learner
-
-# With a winner in hand, no trial is started with less time than Ray takes to start.
-_START_SECONDS = 5.0
-# Among several models, one that cannot be cut short gets no trial of over this share of the time.
-_ONE_TRIAL_SHARE = 0.15
-# A command that finds only the closing stage left to do has at least this share of the time for it.
-_CLOSING_SHARE = 0.3
-# Or this long, if it must first score outdated trials again.
-_RESCORING_SECONDS = 40.0
+from search.storage.store import Store
+from search.storage.study import STATES, Study, require_whole_journal
+from search.tuning.callbacks import Callback, Callbacks
+from search.tuning.result import StopReason, TuningResult
+from search.tuning.scheduler import Scheduler
+from trainables.errors import SearchError
+from trainables.log import log
+from trainables.memory import total_memory
 
 
 def run_search(
-    config: SearchConfig, out: Path, budget: Budget, machines: Machines
-) -> dict[str, Any]:
-    """Run what remains of the search in `out`, and return its summary."""
-    if not machines.address:
-        cluster.check_local(machines)
-    models = _affordable(config, budget, machines)
+    config: SearchConfig,
+    out: Path,
+    budget: Budget,
+    machines: Machines,
+    callback: Callback,
+    tune_callbacks: Sequence[Any] = (),
+) -> Summary:
+    """Run what remains of the search in `out`."""
+    models = affordable_models(
+        config, budget.seconds, local=not machines.address, on_gpus=machines.known_to_have_gpus
+    )
     if Folder(out).about.exists():
         require_whole_journal(Folder(out))
     with (
-        claim(out, config.identity(), config.notes(), config.attachments) as folder,
+        claim(
+            out, config.identity(), config.notes(), config.attachments, config.defaults()
+        ) as folder,
         _catching_signals() as interrupted,
     ):
         migrate(folder.journal, config)
-        study = Study(folder.journal)
-        budget = replace(budget, start=budget.start - study.spent)
-        scheduler = Scheduler(config, models, folder, study, budget, interrupted)
-        return _Search(scheduler, machines).run()
+        store = Store(folder, Study(folder.journal), config.dataset.unwanted_digest)
+        budget = replace(budget, start=budget.start - store.study.spent)
+        pipeline = _Pipeline(config, models, store, budget, machines, interrupted, callback)
+        return pipeline.run(tune_callbacks)
 
 
-class _Search:
-    def __init__(self, scheduler: Scheduler, machines: Machines) -> None:
-        self.scheduler, self.machines, self.leaderboard = scheduler, machines, scheduler.leaderboard
-        self.config, self.folder, self.study = scheduler.config, scheduler.folder, scheduler.study
-        self.interrupted = scheduler.interrupted.is_set
-        self.baselines = BaselineTask(self.config, self.study)
-        self.table = TrialTable(self.folder.path / "trials.csv", self.config)
-        self.table.add(self.leaderboard.finished)
-        scheduler.on_finish = self._on_finish
-        self._count_baselines()
-        self.publisher = Publisher(scheduler, self.baselines)
-        # Why the trials ended.
-        self.reason: str | None = None
+class _Pipeline:
+    def __init__(
+        self,
+        config: SearchConfig,
+        models: list[str],
+        store: Store,
+        budget: Budget,
+        machines: Machines,
+        interrupted: threading.Event,
+        callback: Callback,
+    ) -> None:
+        self.config, self.models, self.machines = config, models, machines
+        self.store, self.study, self.interrupted = store, store.study, interrupted.is_set
+        self.baselines = BaselineTask(config, self.study)
+        self.time_to_share = time_to_share(budget, self.study.exported_at)
+        # None until Ray is needed.
+        self.workers: Workers | None = None
+        finished = [trial for trial in self.study.trials if trial.state in STATES]
+        self.progress = ProgressLog(config, finished)
+        table = TrialsCsv(store.folder.path / "trials.csv", config, finished)
+        self.callback = Callbacks([table, self.progress, callback])
+        self.scheduler = Scheduler(
+            config,
+            models,
+            store,
+            budget,
+            interrupted=interrupted,
+            reserve=lambda leaderboard, budget: self._costs(budget).reserve(leaderboard),
+            callback=self.callback,
+        )
 
-    def run(self) -> dict[str, Any]:
-        scheduler, finished = self.scheduler, self.leaderboard.finished
+    def run(self, tune_callbacks: Sequence[Any]) -> Summary:
+        reason = self._resume()
+        scheduler, tuned = self.scheduler, self.scheduler.result()
+        nothing_to_select = not (tuned.has_leader or scheduler.to_rescore())
+        if reason and (nothing_to_select or self._publisher(tuned).export_stands()):
+            return self._conclude(tuned, reason)
+        reason = self._make_room(reason)
+        # The export is written before Ray is stopped: a signal may have ended Ray's processes too.
+        with (
+            self.progress.status(scheduler.budget),
+            connect(self.machines, self._demand()) as self.workers,
+        ):
+            give_up = self.interrupted if reason else scheduler.is_over
+            self.workers.capacity.await_room(give_up, scheduler.trials_left())
+            self.baselines.start(self.workers, scheduler.budget)
+            reason = reason or self._tune(self.workers, tune_callbacks)
+            return self._conclude(scheduler.result(), reason)
+
+    def _resume(self) -> StopReason | None:
+        """Say what the folder holds already, and why it gets no further trial, if so."""
+        scheduler, finished = self.scheduler, self.scheduler.leaderboard.finished
         if finished:
             done = f"{len(finished)} trials done in {self.study.spent:.0f}s"
-            say(f"Resuming {self.folder.path}: {done}")
+            log.info(f"Resuming {self.store.folder.path}: {done}")
         if outdated := sum(trial.outdated for trial in finished):
-            say(
+            log.info(
                 f"{outdated} trials were scored by an older rule, and are listed but not ranked. "
                 "The best of them are scored again when the search goes on."
             )
-        scored = self.leaderboard.leader or outdated
-        self.reason = scheduler.why_not_more(_START_SECONDS if scored else 0)
-        if self.study.notes.get("timed_out", 0) >= scheduler.budget.seconds:
-            self.reason = TIME_IS_UP  # what is left was kept back for the closing stage
-        elif self.reason == TIME_IS_UP and self.publisher.standing():
-            say("The time that is left is too little to start a trial in; give it more --time")
-        rescoring = bool(scheduler.to_rescore())
-        if self.reason and (
-            self.publisher.standing() or not (self.leaderboard.leader or rescoring)
-        ):
-            return self._conclude(None)
-        if self.reason and scheduler.budget.timed:
-            scheduler.grant(
-                max(_CLOSING_SHARE * scheduler.budget.seconds, _RESCORING_SECONDS * rescoring)
-            )
-        if rescoring:
-            scheduler.make_room_for_rescoring(only=bool(self.reason))
-            self.reason = None
-        # The export is written before Ray is stopped: a signal may have ended Ray's processes too.
-        with (
-            console.live_status(lambda: console.status_line(scheduler)),
-            cluster.running_ray(self.machines.address) as scratch,
-        ):
-            capacity = self._find_room()
-            self.baselines.start(scheduler.budget)
-            if not self.reason:
-                self._run_trials(capacity, scratch)
-            return self._conclude(capacity)
+        if self.study.trials_used_up(scheduler.budget.seconds):
+            return StopReason.TIME
+        scored = scheduler.leaderboard.leader or outdated
+        reason = scheduler.why_not_more(policy.RAY_START_SECONDS if scored else 0)
+        if reason is StopReason.TIME and self._publisher(scheduler.result()).export_stands():
+            log.info("The time that is left is too little to start a trial in; give it more --time")
+        return reason
 
-    def _find_room(self) -> Capacity:
+    def _make_room(self, reason: StopReason | None) -> StopReason | None:
+        """A search whose budget is spent must still select, and first rescore outdated trials."""
         scheduler = self.scheduler
-        memory = max(self.config.trial_memory[model] for model in scheduler.allocator.spaces)
-        # On this machine, no more trials than its memory holds.
-        most = math.inf if self.machines.address else max(1, total_memory() // memory)
-        capacity = Capacity(self.machines, memory, most)
-        capacity.await_room(self.interrupted if self.reason else scheduler.is_over)
-        scheduler.costs.slots = capacity.count()
-        scheduler.costs.on_gpus = bool(capacity.slot.gpus)
-        return capacity
+        rescoring = bool(scheduler.to_rescore())
+        if reason and scheduler.budget.timed:
+            share = policy.RESUMED_SELECTION_SHARE * scheduler.budget.seconds
+            scheduler.grant(max(share, policy.RESCORING_SECONDS * rescoring))
+        if rescoring:
+            scheduler.make_room_for_rescoring(only=bool(reason))
+        return None if rescoring else reason
 
-    def _run_trials(self, capacity: Capacity, scratch: str) -> None:
-        from search.execution.tune import (
-            tune_trials,  # a second that the closing stage alone is spared
+    def _tune(self, workers: Workers, tune_callbacks: Sequence[Any]) -> StopReason:
+        scheduler, capacity = self.scheduler, workers.capacity
+        room = f"{capacity.slot} a trial, {capacity.count()} at a time"
+        log.info(f"Searching {', '.join(self.models)} on validation {self.config.metric}: {room}")
+        scheduler.replan()
+        workers.run_trials(scheduler, self._poll_baselines, tune_callbacks)
+        reason = scheduler.why_not_more() or StopReason.TIME
+        self.study.note_spent(scheduler.budget.spent)
+        if reason is StopReason.TIME and not capacity.count():
+            return StopReason.NO_WORKERS
+        if reason is StopReason.TIME:
+            self.study.note_trials_used_up(scheduler.budget.seconds)
+        return reason
+
+    def _conclude(self, tuned: TuningResult, reason: StopReason) -> Summary:
+        """Select and export, unless the folder's export still stands."""
+        budget, count, workers = tuned.budget, len(tuned.leaderboard.finished), self.workers
+        if count < budget.trials < math.inf:
+            log.info(f"Stopped after {count} of {budget.trials} trials: {self._in_words(reason)}")
+        started = budget.clock()
+        if workers and tuned.leaderboard.leader and not self.interrupted():
+            needed = 2 * self._costs(budget).export(tuned.leader)
+            self.baselines.finish(
+                lambda: self.interrupted() or budget.left < needed or workers.capacity.is_stranded()
+            )
+        summary = self._keep_export(tuned) or self._select_and_export(tuned, reason, started)
+        if workers and not self.interrupted():
+            # Time that selection took beyond the total is not taken from an extension.
+            spent = min(self.study.spent + budget.clock() - started, budget.seconds)
+            self.study.note_spent(spent, exported=True)
+        summary = summary | {"interrupted": self.interrupted()}
+        self.callback.on_search_end(summary)
+        return summary
+
+    def _keep_export(self, tuned: TuningResult) -> Summary | None:
+        if not (publisher := self._publisher(tuned)).export_stands():
+            return None
+        if (summary := publisher.refresh())["format_version"] == 1:
+            log.info("The export is an earlier release's, and stays until the search is extended")
+        return summary
+
+    def _select_and_export(
+        self, tuned: TuningResult, reason: StopReason, started: float
+    ) -> Summary:
+        if not tuned.has_leader:
+            raise KeyboardInterrupt if self.interrupted() else self._no_winner(tuned, reason)
+        baselines, costs, selection = self.baselines.found, self._costs(tuned.budget), None
+        selector = Selector(self.config, tuned, baselines, self.store, costs, self.interrupted)
+        if self.workers and not self.interrupted():
+            selection = selector.run(self.workers.executor, remote=bool(self.machines.address))
+        # After an interrupt, an earlier export may be better than a hurried one.
+        if not selection and (earlier := self._keep_export(tuned)):
+            return earlier
+        if not (selection := selection or selector.hurried()):
+            raise KeyboardInterrupt
+        seconds = {
+            "trials": self.study.spent,
+            "baselines": baselines.seconds,
+            "closing": tuned.budget.clock() - started,
+        }
+        return self._publisher(tuned).replace(selection, seconds)
+
+    def _demand(self) -> Demand:
+        memory = max(self.config.trial_memory[model] for model in self.models)
+        return Demand(
+            memory=memory,
+            most_on_cpus=math.inf if self.machines.address else max(1, total_memory() // memory),
+            uses_gpus=any(self.config.models[model].kind.uses_device for model in self.models),
         )
 
-        scheduler = self.scheduler
-        names = ", ".join(scheduler.allocator.spaces)
-        room = f"{capacity.slot} a trial, {capacity.count()} at a time"
-        say(f"Searching {names} on validation {self.config.metric}: {room}")
-        tune_trials(scheduler, capacity, scratch, self._between)
-        self.reason = scheduler.why_not_more() or TIME_IS_UP
-        self.study.note("seconds", scheduler.budget.spent)
-        if not self.interrupted() and capacity.is_stranded():
-            self.reason = capacity.refusal()
-        elif self.reason == TIME_IS_UP:
-            self.study.note("timed_out", scheduler.budget.seconds)
+    def _costs(self, budget: Budget) -> CostModel:
+        capacity = self.workers.capacity if self.workers else None
+        return CostModel(
+            config=self.config,
+            budget=budget,
+            store=self.store,
+            time_to_share=self.time_to_share,
+            baselines=list(self.baselines.found.best.values()),
+            slots=capacity.slots_last_seen if capacity else 1,
+            on_gpus=bool(capacity and capacity.slot.gpus),
+        )
 
-    def _conclude(self, capacity: Capacity | None) -> dict[str, Any]:
-        """The closing stage and the export, unless the folder's export still stands."""
-        scheduler, count = self.scheduler, len(self.leaderboard.finished)
-        if count < scheduler.budget.trials < math.inf:
-            say(f"Stopped after {count} of {scheduler.budget.trials} trials: {self.reason}")
-        started = time.time()
-        if capacity and self.leaderboard.leader and not self.interrupted():
-            self.baselines.finish(lambda: self._is_late() or capacity.is_stranded())
-            self._count_baselines()
-        summary = self._keep_export() or self._close(capacity, started)
-        if capacity and not self.interrupted():
-            # Time that closing took beyond the total is not taken from an extension.
-            spent = min(self.study.spent + time.time() - started, scheduler.budget.seconds)
-            self.study.note("seconds", spent)
-            self.study.note("exported_at", spent)
-        return summary | {"interrupted": self.interrupted()}
+    def _publisher(self, tuned: TuningResult) -> Publisher:
+        return Publisher(self.config, tuned, self.baselines.found, self.store, self.interrupted())
 
-    def _keep_export(self) -> dict[str, Any] | None:
-        earlier = self.publisher.standing()
-        if earlier and earlier["format_version"] == 1:
-            say("The export is an earlier release's, and stays until the search is extended")
-        return earlier and self.publisher.refresh(earlier)
-
-    def _close(self, capacity: Capacity | None, started: float) -> dict[str, Any]:
-        if not (self.scheduler.unfinished or self.leaderboard.leader):
-            raise KeyboardInterrupt if self.interrupted() else SearchError(self._why_no_winner())
-        closing, selection = Selector(self.scheduler, self.baselines.found), None
-        if capacity and not self.interrupted():
-            selection = closing.run(RayExecutor(capacity), remote=bool(self.machines.address))
-        # After an interrupt, an earlier export may be better than a hurried one.
-        if not selection and (earlier := self._keep_export()):
-            return earlier
-        if not (selection := selection or closing.hurried()):
-            raise KeyboardInterrupt
-        seconds = {"trials": self.study.spent, "baselines": self.baselines.found.seconds}
-        return self.publisher.replace(selection, seconds | {"closing": time.time() - started})
-
-    def _is_late(self) -> bool:
-        scheduler = self.scheduler
-        needed = 2 * scheduler.costs.export(scheduler.leader)
-        return self.interrupted() or time.time() + needed > scheduler.budget.end
-
-    def _on_finish(self, trial: Trial) -> None:
-        self.table.add([trial])
-        say(console.trial_line(self.config, self.leaderboard, trial))
-
-    def _between(self) -> None:
+    def _poll_baselines(self) -> None:
         if self.baselines.poll():
-            self._count_baselines()
+            self.scheduler.replan()
 
-    def _count_baselines(self) -> None:
-        self.scheduler.costs.baselines = list(self.baselines.found.best.values())
-        self.scheduler.replan()
+    def _in_words(self, reason: StopReason) -> str:
+        if self.workers and reason is StopReason.NO_WORKERS:
+            return self.workers.capacity.refusal()
+        return reason.value
 
-    def _why_no_winner(self) -> str:
-        if failed := [trial for trial in self.leaderboard.finished if not trial.outdated]:
-            return f"every trial failed; the first error was: {failed[0].reason}"
-        if self.reason == TIME_IS_UP:
-            return "the time ran out before any trial was validated; give it more with --time"
-        return f"no trial was validated: {self.reason}"
-
-
-def _affordable(config: SearchConfig, budget: Budget, machines: Machines) -> list[str]:
-    """The models that get trials. Closed forms go first: they soon give the others a mark."""
-    models = []
-    for name, spec in config.models.items():
-        kind, first = spec.kind, spec.space.starts[:2][-1]
-        seconds = kind.core_seconds(kind.Params.parse(first), config.dataset.training)
-        try:
-            if not machines.address:
-                what = f"the largest {name} trial in this space"
-                require_memory(config.trial_memory[name], what, "narrow it with --set or --space")
-            if len(config.models) > 1 and seconds > _ONE_TRIAL_SHARE * budget.seconds:
-                raise InputError(f"one trial needs about {seconds:,.0f} s; give it more --time")
-            models.append(name)
-        except InputError as error:
-            if not models and name == list(config.models)[-1]:
-                raise
-            say(f"Leaving out {name}: {error}")
-    return sorted(models, key=lambda name: issubclass(config.models[name].kind, Learner))
+    def _no_winner(self, tuned: TuningResult, reason: StopReason) -> SearchError:
+        if failed := [trial for trial in tuned.leaderboard.finished if not trial.outdated]:
+            return SearchError(f"every trial failed; the first error was: {failed[0].reason}")
+        if reason is StopReason.TIME:
+            return SearchError(
+                "the time ran out before any trial was validated; give it more with --time"
+            )
+        return SearchError(f"no trial was validated: {self._in_words(reason)}")
 
 
 @contextmanager

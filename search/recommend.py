@@ -5,15 +5,16 @@ import sys
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from search.cli.parser import Parser, number, say
+from search.cli.parser import Parser, number
 from trainables.errors import InputError
+from trainables.log import log
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def main() -> int:
-    parser = Parser("search.recommend", __doc__, json=False)
+def main(words: list[str] | None = None, program: str = "python -m search.recommend") -> int:
+    parser = Parser(program, __doc__, json=False)
     add = parser.add_argument
     add("folder", nargs="?", type=Path, metavar="DIR", help="a search's output folder")
     add("--k", type=number(int, 1), default=10, help="items for each user (default: 10)")
@@ -22,7 +23,7 @@ def main() -> int:
     only = parser.add_mutually_exclusive_group().add_argument
     only("--users", nargs="+", action="extend", metavar="ID", help="users or nodes (default: all)")
     only("--pairs", type=Path, metavar="FILE", help="score these pairs instead")
-    return parser.run(_recommend)
+    return parser.run(_recommend, words)
 
 
 def _recommend(args: argparse.Namespace) -> int:
@@ -47,7 +48,7 @@ def _recommend(args: argparse.Namespace) -> int:
         source, found = Source(location=str(args.pairs), split="random"), Survey()
         events = read_events(open_file(args.pairs), source, fitted.task, found, every_row=True)
         for reason, count in found.dropped.items():
-            say(f"left out of {args.pairs}: {count:,} {reason}")
+            log.info(f"left out of {args.pairs}: {count:,} {reason}")
         table = fitted.score(zip(events.left, events.right, strict=True))
     else:
         table = fitted.recommend(args.users, args.k)

@@ -7,10 +7,10 @@ from search.cli.parser import Parser
 from trainables.errors import InputError
 
 
-def main() -> int:
-    parser = Parser("search.report", __doc__, json=False)
+def main(words: list[str] | None = None, program: str = "python -m search.report") -> int:
+    parser = Parser(program, __doc__, json=False)
     parser.add_argument("folder", nargs="?", metavar="DIR", help="a search's output folder")
-    return parser.run(_report)
+    return parser.run(_report, words)
 
 
 def _report(args: argparse.Namespace) -> int:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from search.cli.flags import add_data_flags, reading_from
-from search.cli.parser import Parser, number, say
+from search.cli.flags import add_data_flags, add_option_flags, reading_from
+from search.cli.parser import Parser, number
+from search.config.options import checked
 from trainables.errors import InputError
+from trainables.log import log
 from trainables.models import find_model, read_model
 
 if TYPE_CHECKING:
@@ -31,29 +33,31 @@ class _Job:
     validate_every: int | None = None
 
 
-def main() -> int:
-    parser = Parser("search.train", __doc__)
-    parser.add_training_flags()
+def main(words: list[str] | None = None, program: str = "python -m search.train") -> int:
+    parser = Parser(program, __doc__)
+    parser.add_model_and_data()
+    add_option_flags(parser, ["metric", "seed", "set", "refit"])
     add = parser.add_argument
     add("export", nargs="?", type=Path, metavar="best.yaml", help="an export, or its folder")
     add("--threads", type=number(int, 1, 1024), help="default: the export's, else every core")
     add_data_flags(parser)
-    return parser.run(_train)
+    return parser.run(_train, words)
 
 
 def _train(args: argparse.Namespace) -> int:
     if not (args.export or args.model):
         raise InputError("give the path of a best.yaml, or --model")
+    args.seed = checked({"seed": args.seed}).get("seed")
     job = _from_export(args) if args.export else _from_flags(args)
 
-    from search.cli import console
+    from search.results.text import scores_text
 
     result = _run(job, args.threads or job.threads, job.refit if args.refit is None else args.refit)
     if args.json:
         print(json.dumps(result))
     else:
-        print(f"validation  {console.scores_text(result['valid'])}  (epoch {result['best_epoch']})")
-        print(f"test        {console.scores_text(result['test'])}")
+        print(f"validation  {scores_text(result['valid'])}  (epoch {result['best_epoch']})")
+        print(f"test        {scores_text(result['test'])}")
     return 0
 
 
@@ -66,6 +70,7 @@ def _from_flags(args: argparse.Namespace) -> _Job:
     from search.config.inputs import read_data
     from trainables import runtime
     from trainables.evaluation.metrics import Metric
+    from trainables.gpus import find_gpus
     from trainables.training.trainer import Recipe
 
     recipe = Recipe(
@@ -76,6 +81,8 @@ def _from_flags(args: argparse.Namespace) -> _Job:
         seed=args.seed or 0,
     )
     dataset = read_data(args.data, reading_from(args), model.task)
+    for note in find_gpus().notes:
+        log.info(note)
     return _Job(
         recipe, dataset, dataset.carved, torch.get_num_threads(), runtime.device_like("cuda")
     )
@@ -106,9 +113,9 @@ def _from_export(args: argparse.Namespace) -> _Job:
             f"{source.location} is not the data that this export was tuned on, "
             "or is read otherwise; to train on other data, use --model and --set"
         )
-    say(short_form(source, dataset))
+    log.info(short_form(source, dataset))
     if best.format_version == 1 and has_cold_validation(dataset.training):
-        say(
+        log.info(
             "This export was scored with items that have no training pair among the candidates. "
             "They are now left out, so the same weights score a little differently."
         )
@@ -120,7 +127,7 @@ def _from_export(args: argparse.Namespace) -> _Job:
 
 
 def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
-    from search.cli import console
+    from search.results.text import scores_text
     from trainables import runtime
     from trainables.memory import require_memory
     from trainables.training.final import finalise
@@ -136,14 +143,14 @@ def _run(job: _Job, threads: int, refit: bool) -> dict[str, Any]:
     )
     for result in trainer.run(lambda: trainer.step == job.steps):
         if result is trainer.best:
-            say(f"epoch {result.epoch:>4}  {console.scores_text(result.scores)}")
+            log.info(f"epoch {result.epoch:>4}  {scores_text(result.scores)}")
     # An export has chosen its step already.
     best, weights = trainer.best, trainer.best_weights
     if job.steps:
         best, weights = result, trainer.model.weights_copy()
     assert best is not None
     if refit:
-        say("Refitting on train and validation")
+        log.info("Refitting on train and validation")
     final = finalise(
         job.recipe,
         job.dataset,

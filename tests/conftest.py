@@ -1,6 +1,5 @@
 import os
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -43,11 +42,19 @@ def no_ray(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def command(monkeypatch, capsys, no_ray, no_data):
+def clock(monkeypatch):
+    """Searches read this clock in place of the real one."""
+    from tests.without_ray import TickingClock
+
+    monkeypatch.setattr("search.api.clock", ticking := TickingClock(1 / 64))
+    return ticking
+
+
+@pytest.fixture
+def command(capsys, no_ray, no_data):
     def command(module, line):
-        monkeypatch.setattr(sys, "argv", ["command", *shlex.split(line)])
         capsys.readouterr()
-        return module.main(), *capsys.readouterr()
+        return module.main(shlex.split(line)), *capsys.readouterr()
 
     return command
 

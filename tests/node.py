@@ -4,18 +4,18 @@ It prints its address or its id, and lives until its standard input ends. `ray s
 usage report and ask the cloud metadata addresses, so nodes start as the product's own Ray does.
 """
 
-import json
 import logging
 import subprocess
 import sys
+import time
 
 import ray
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-from ray.experimental import internal_kv
+from ray.util import placement_group_table as groups
 
 from search.execution.cleanup import janitor
-from search.execution.cluster import embedding
+from search.execution.embedded_ray import embedding
 
 SMALL = {"object_store_memory": 200 * 2**20}
 
@@ -28,10 +28,10 @@ with janitor() as (scratch, marking), embedding(scratch) as options:
         with marking():
             ray.init("local", logging_level=logging.CRITICAL, **options, **SMALL)
         print(ray.get_runtime_context().gcs_address, flush=True)
-        for line in sys.stdin:  # the node types that an autoscaler would report
-            status = {"autoscaler_report": {"active_nodes": dict.fromkeys(line.split(), 1)}}
-            internal_kv._internal_kv_put("__autoscaling_status", json.dumps(status))
-            print("noted", flush=True)
+        for line in sys.stdin:  # it answers once an autoscaler would see this much demand
+            while sum(one["state"] == "PENDING" for one in groups().values()) < int(line):
+                time.sleep(0.1)
+            print(int(line), "requests wait", flush=True)
     else:
         for folder in sys.argv[2:]:
             subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)

@@ -2,66 +2,56 @@
 
 import os
 import time
-from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from unittest import mock
 
 from search.execution.executor import LocalExecutor
 from search.execution.resources import Slot
-from search.execution.slices import train_in_slices
-from search.execution.watchdog import failure_of
-from search.tuning.messages import TrialReport
+from search.execution.trial_loop import run_trial
 
 
-class OneSlot:
-    slot = Slot(1, 0)
+class OneWorker:
+    executor = LocalExecutor("cpu")
+    capacity = SimpleNamespace(
+        slot=Slot(1, 0),
+        slots_last_seen=1,
+        count=lambda: 1,
+        is_stranded=lambda: False,
+        await_room=lambda give_up, slots: None,
+    )
 
-    def __init__(self, *_):
-        pass
+    def submit(self, job, data):
+        result = job.run(data, "cpu")
+        return SimpleNamespace(result=lambda seconds: result)
 
-    def count(self):
-        return 1
-
-    def is_stranded(self):
-        return False
-
-    def await_room(self, give_up):
-        pass
-
-
-def run_trials(scheduler, capacity, scratch, between):
-    between()
-    while not scheduler.why_not_more():
-        number, job = scheduler.start(1)
-        reports = train_in_slices(job, scheduler.config.dataset.training, "cpu")
-        started = time.perf_counter()
-        while not scheduler.is_over() and scheduler.report(number, _next(reports, started)):
-            pass
-    scheduler.halt()
+    def run_trials(self, scheduler, between, tune_callbacks):
+        between()
+        while not scheduler.why_not_more():
+            number, spec = scheduler.start(1)
+            reports = run_trial(spec, scheduler.config.dataset.training, "cpu")
+            while not scheduler.is_over() and scheduler.report(number, next(reports)):
+                pass
+        scheduler.halt()
 
 
-def _next(reports, started):
-    try:
-        return replace(next(reports), seconds=time.perf_counter() - started)
-    except (Exception, SystemExit) as error:
-        return TrialReport(seconds=0, error=failure_of(error))
+class TickingClock:
+    """Each reading takes `tick` seconds, so a timed search is quick and the same every time."""
+
+    def __init__(self, tick):
+        self.now, self.tick = time.time() // 1, tick
+
+    def __call__(self):
+        self.now += self.tick
+        return self.now
 
 
 @contextmanager
 def without_ray():
-    stand_ins = {
-        "search.execution.cluster.running_ray": lambda address: nullcontext(),
-        "search.pipeline.Capacity": OneSlot,
-        "search.execution.tune.tune_trials": run_trials,
-        "search.pipeline.RayExecutor": lambda capacity: LocalExecutor("cpu"),
-        "search.selection.baselines.submit": lambda job, data: job.run(data, "cpu"),
-        "search.selection.baselines.collect": lambda result: result,
-        "ray.wait": lambda tasks, timeout: (tasks, []),
-        # It would flush denormals and change the thread count for the tests that follow.
-        "trainables.runtime.configure": lambda threads: None,
-    }
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, RAY_ADDRESS=""))
-        for name, stand_in in stand_ins.items():
-            stack.enter_context(mock.patch(name, stand_in))
+    with (
+        mock.patch.dict(os.environ, RAY_ADDRESS=""),
+        mock.patch("search.pipeline.connect", lambda *_: nullcontext(OneWorker())),
+        # `search.train` would flush denormals and change the thread count for later tests.
+        mock.patch("trainables.runtime.configure"),
+    ):
         yield

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 
 import torch
 
+from trainables.gpus import find_gpus
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def configure(threads: int) -> None:
-    """Prepare this process to train on `threads` cores."""
-    torch.set_num_threads(threads)
-    # Adam's moments for rarely drawn rows decay into denormals, which many CPUs handle slowly.
-    torch.set_flush_denormal(True)
+    """Prepare a process of our own to train on `threads` cores."""
+    _set_arithmetic(threads)
     if platform.libc_ver()[0] == "glibc":
         # Keep freed tensors in the heap: a fresh mapping is paid for again in page faults.
         libc = ctypes.CDLL(None)
@@ -23,16 +23,23 @@ def configure(threads: int) -> None:
 
 
 @contextmanager
-def restored() -> Iterator[None]:
-    """For training in a process that is the caller's: its arithmetic is as before, afterwards."""
-    threads = torch.get_num_threads()
+def borrowed(threads: int) -> Iterator[None]:
+    """The same for a process that is the caller's, as far as it can be undone afterwards."""
+    before, flushed = torch.get_num_threads(), not torch.tensor(1e-40).mul(1).item()
+    _set_arithmetic(threads)
     try:
         yield
     finally:
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+        torch.set_flush_denormal(flushed)
+
+
+def _set_arithmetic(threads: int) -> None:
+    torch.set_num_threads(threads)
+    # Adam's moments for rarely drawn rows decay into denormals, which many CPUs handle slowly.
+    torch.set_flush_denormal(True)
 
 
 def device_like(wanted: str) -> str:
     """The wanted device if this machine has one, else the CPU."""
-    return "cuda" if wanted == "cuda" and torch.cuda.is_available() else "cpu"
+    return "cuda" if wanted == "cuda" and find_gpus().first_is_usable else "cpu"

@@ -1,92 +1,13 @@
-"""What the user sees. TrialReport goes to standard error, results to standard output."""
+"""The result of a search, as `search.run` prints it."""
 
-import math
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
-
-from trainables.params import show
-
-if TYPE_CHECKING:
-    from search.config.search_config import SearchConfig
-    from search.storage.trial import Trial
-    from search.tuning.leaderboard import Leaderboard
-    from search.tuning.scheduler import Scheduler
-
-_ENDINGS = {"time": ", cut short by the time limit", "interrupt": ", interrupted"}
-
-
-def scores_text(scores: Mapping[str, float]) -> str:
-    return "  ".join(f"{name} {value:.4f}" for name, value in scores.items()) or "not scored"
-
-
-def params_text(params: Mapping[str, Any]) -> str:
-    if isinstance(members := params.get("members"), list):
-        return " + ".join(f"{one['weight']:g} {one['model']}" for one in members)
-    return " ".join(f"{name}={show(value)}" for name, value in params.items())
-
-
-def spread_text(scores: Mapping[str, Any] | None) -> str:
-    """Of `comparison.over_seeds`."""
-    if not scores:
-        return ""
-    spread = "" if scores["spread"] is None else f" ±{scores['spread']:.4f}"
-    return f"{scores['mean']:.4f}{spread}"
-
-
-def trial_line(config: "SearchConfig", leaderboard: "Leaderboard", trial: "Trial") -> str:
-    spec = config.models[trial.model]
-    head = f"trial {trial.number:>3} {trial.state:<8}"
-    if len(config.models) > 1:
-        head += f" {trial.model:<8}"
-    searched = params_text({k: v for k, v in trial.params.items() if k in spec.space.varied})
-    if trial.continues is not None:
-        searched = f"(from trial {trial.continues}) {searched}"
-    if trial.score is None:
-        return f"{head} {trial.reason}  {searched}"
-    mark = "*" if trial is leaderboard.leader else " "
-    run = f"{trial.epochs:>4} epochs {trial.seconds:5.1f}s{_ENDINGS.get(trial.reason, '')}"
-    return f"{head} {config.metric} {trial.score:.4f}{mark} {run}  {searched}"
-
-
-def status_line(scheduler: "Scheduler") -> str:
-    budget, leaderboard, running = (
-        scheduler.budget,
-        scheduler.leaderboard,
-        [*scheduler.running.values()],
-    )
-    total = f" of {budget.trials}" if math.isfinite(budget.trials) else ""
-    parts = [f"{len(leaderboard.finished)}{total} trials done", f"{len(running)} running"]
-    if scores := [r.score for r in (leaderboard.leader, *running) if r and r.score is not None]:
-        parts.append(f"best {scheduler.config.metric} {max(scores):.4f}")
-    if budget.timed:
-        minutes, seconds = divmod(max(0, round(budget.seconds - budget.spent)), 60)
-        parts.append(f"{minutes}:{seconds:02} left")
-    return ", ".join(parts)
-
-
-@contextmanager
-def live_status(status: Callable[[], str]) -> Iterator[None]:
-    """On a terminal, keep one line up to date below all that is said."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    with Live(
-        get_renderable=lambda: Text(status(), style="bold"),
-        console=Console(stderr=True),
-        refresh_per_second=2,
-        transient=True,
-        redirect_stdout=False,
-    ):
-        yield
+from search.results.text import params_text, scores_text, spread_text
 
 
 def print_winner(summary: Mapping[str, Any], folder: Path) -> None:

@@ -2,38 +2,26 @@
 
 import argparse
 import math
-import os
 import sys
-from collections.abc import Callable
-from typing import Any, NoReturn, TextIO
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from trainables.errors import DivergedError, InputError, SearchError, reason_for
+from trainables.log import discard, log, showing_progress
 from trainables.models import find_model, model_names, read_model
 
 DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split folder"
 
 
-def say(line: str) -> None:
-    """TrialReport goes to standard error, and only results to standard output."""
-    try:
-        print(line, file=sys.stderr, flush=True)
-    except BrokenPipeError:  # Ctrl-C ends a `tee` too, and the export is still to be written
-        _discard(sys.stderr)
-
-
-def _discard(stream: TextIO) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str, *, json: bool = True) -> None:
-        super().__init__(f"python -m {command}", description=description, add_help=False)
+    def __init__(self, program: str, description: str, *, json: bool = True) -> None:
+        super().__init__(program, description=description, add_help=False)
         self.set_defaults(model=None)
         self.add_argument("-h", "--help", action="store_true", help="show this")
         if json:
             self.add_argument("--json", action="store_true", help="print one JSON object")
 
-    def add_training_flags(self, more_models: str = "") -> None:
+    def add_model_and_data(self, more_models: str = "") -> None:
         add = self.add_argument
         add(
             "--model",
@@ -45,54 +33,30 @@ class Parser(argparse.ArgumentParser):
             metavar="NAME|FILE|FOLDER",
             help=f"{DATA_HELP} (default: movielens-small, or citeseer for link models)",
         )
-        add(
-            "--seed",
-            type=number(int, 0, 2**63 - 1),
-            metavar="N",
-            help="drives sampler and training (default: 0)",
-        )
-        add(
-            "--metric",
-            help="recall@K (default: recall@20), ndcg@K, precision@K, hit@K, map@K or mrr@K; "
-            "for links auc (default), ap, hits@K or mrr",
-        )
-        add(
-            "--set",
-            type=_setting,
-            nargs="+",
-            action="extend",
-            metavar="NAME=VALUE",
-            help="fix a parameter",
-        )
-        add(
-            "--refit",
-            action=argparse.BooleanOptionalAction,
-            help="train again on train and validation before the test (default: only when "
-            "validation was carved from a train file)",
-        )
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help)")
 
-    def run(self, command: Callable[[argparse.Namespace], int]) -> int:
+    @showing_progress()
+    def run(self, command: Callable[[argparse.Namespace], int], words: Sequence[str] | None) -> int:
         """Parse, run, and turn the errors that users are meant to read into exit codes."""
         try:
-            args = self.parse_args(_joined(sys.argv[1:]))
+            args = self.parse_args(_joined(sys.argv[1:] if words is None else words))
             return self._help(args.model) if args.help else command(args)
         except BrokenPipeError:  # results are printed last, and `| head` has seen enough
-            _discard(sys.stdout)
+            discard(sys.stdout)
             return 0
         except (InputError, SearchError, DivergedError, OSError) as error:
-            say(f"error: {error}")
+            log.error(f"error: {error}")
             return 2 if isinstance(error, InputError) else 1
         except SystemExit as error:  # only a model file can raise it here
-            say(f"error: {reason_for(error)}")
+            log.error(f"error: {reason_for(error)}")
             return 1
         except MemoryError:
-            say("error: the machine ran out of memory")
+            log.error("error: the machine ran out of memory")
             return 1
         except KeyboardInterrupt:
-            say("interrupted")
+            log.error("interrupted")
             return 130
 
     def _help(self, model: str | None) -> int:
@@ -104,7 +68,7 @@ class Parser(argparse.ArgumentParser):
         return 0
 
 
-def _joined(words: list[str]) -> list[str]:
+def _joined(words: Sequence[str]) -> list[str]:
     """argparse would take the value in `--columns -,source,target` for a flag."""
     joined: list[str] = []
     for word in words:
@@ -124,10 +88,3 @@ def number(kind: type, low: float = -math.inf, high: float = math.inf) -> Callab
 
     parse.__name__ = "whole number" if kind is int else "number"  # argparse names it in errors
     return parse
-
-
-def _setting(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")
-    return name.strip(), value.strip()

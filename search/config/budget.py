@@ -1,19 +1,24 @@
-"""How much searching `--trials` and `--time` allow."""
+"""How much searching `--trials` and `--time` allow, and the clock that measures it."""
 
 import math
+import os
 import time
 from dataclasses import dataclass
+from typing import Self
 
-# Stopping Ray, writing the export and the report, and leaving Python.
-_EXIT_SECONDS = 2.5
-# Timings drift, and the test part has more to hide and may have more users than validation.
-MARGIN = 1.15
+from search.config import policy
+from search.config.options import checked
+from search.config.search_config import SearchConfig
+from trainables.training.final import give_back_ratio, refit_ratio
+from trainables.training.trainer import Clock
 
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
     trials: float = math.inf
     seconds: float = math.inf
+    # Workers read it too, so it must agree between machines.
+    clock: Clock = time.time
     # When the search would have begun, had all commands on this folder run back to back.
     start: float
     # Steps of the refit for each step of the winning trial; 0 without one.
@@ -21,6 +26,23 @@ class Budget:
     # The same for the training on every row; 0 where the test part is not given back.
     give_back_ratio: float = 0.0
     checkpoint_every: float = 60.0
+    interrupt_seconds: float = policy.INTERRUPT_SECONDS
+
+    @classmethod
+    def of(
+        cls, config: SearchConfig, clock: Clock, start: float, checkpoint_every: float | str | None
+    ) -> Self:
+        limits = checked({name: config.request.get(name) for name in ("trials", "time")})
+        return cls(
+            trials=limits.get("trials", math.inf),
+            seconds=float(limits.get("time", math.inf if limits else policy.DEFAULT_SECONDS)),
+            clock=clock,
+            start=start,
+            refit_ratio=refit_ratio(config.dataset) if config.refit else 0,
+            give_back_ratio=give_back_ratio(config.dataset),
+            checkpoint_every=float(checkpoint_every or cls.checkpoint_every),
+            interrupt_seconds=_interrupt_seconds(),
+        )
 
     @property
     def timed(self) -> bool:
@@ -29,18 +51,33 @@ class Budget:
 
     @property
     def spent(self) -> float:
-        return time.time() - self.start
+        return self.clock() - self.start
 
     @property
     def end(self) -> float:
         """When all training and scoring must be over."""
-        return self.start + self.seconds - _EXIT_SECONDS
+        return self.start + self.seconds - policy.EXIT_SECONDS
+
+    @property
+    def left(self) -> float:
+        return self.end - self.clock()
+
+    def is_past(self, moment: float) -> bool:
+        return self.clock() > moment
 
     def final_seconds(self, train_seconds: float, closing_seconds: float) -> float:
         """What it takes to refit and test a model that costs this much."""
         return self.refit_ratio * train_seconds + closing_seconds
 
     def export_seconds(self, train_seconds: float, closing_seconds: float) -> float:
-        """The least that it needs if it wins: that, and folding the held-out rows in."""
+        """The least that a winner needs: its refit and test, and folding in the held-out rows."""
         folding = closing_seconds * bool(self.give_back_ratio)
         return self.final_seconds(train_seconds, closing_seconds) + folding
+
+
+def _interrupt_seconds() -> float:
+    """`ray job stop` follows its SIGTERM with a kill, by default after three seconds."""
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+        return policy.INTERRUPT_SECONDS
+    until_kill = float(os.environ.get("RAY_JOB_STOP_WAIT_TIME_S", 3))
+    return min(policy.INTERRUPT_SECONDS, until_kill - policy.EXIT_SECONDS)

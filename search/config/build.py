@@ -1,4 +1,4 @@
-"""From what a user asked for to a checked config."""
+"""From what a user asked for to a checked `SearchConfig`."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from search.cli.parser import say
 from search.config.inputs import make_source, read_data
 from search.config.options import Options
+from search.config.policy import FINALISTS
 from search.config.request import (
     AUTO,
     SPACE_FILE,
@@ -25,13 +25,13 @@ from search.config.space import Space
 from search.storage.files import read_yaml
 from search.storage.folder import Folder
 from search.storage.study import read_journal
-from search.tuning.leaderboard import FINALISTS
 from trainables.data.dataset import Dataset, Task
 from trainables.data.load import DEFAULT_DATA
 from trainables.data.readers.in_memory import as_files, usual_task
 from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
 from trainables.evaluation.metrics import Metric
+from trainables.log import log
 from trainables.model import Model
 from trainables.models import find_model, model_names, read_model
 from trainables.params import Range
@@ -58,7 +58,7 @@ def build_config(
     if named and named != about["space"].keys():
         return _plan(request, out, {}), out  # the folder will refuse it, naming its own models
     if flags := as_flags(left_out(request, about["request"])):
-        say(f"Taken from {out}: {flags}")
+        log.info(f"Taken from {out}: {flags}")
     return _plan(completed(request, about, out), out, about["space"]), out
 
 
@@ -109,7 +109,7 @@ def _plan(
         built = Space.build(kind.Params, entries[name], warm.get(name, ()), idle, active)
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
-            say(f"{name}'s {unused} has no effect under the other values, and is not searched")
+            log.info(f"{name}'s {unused} has no effect under the other values, and is not searched")
     files |= {one.file: one.code.encode() for one in models.values() if one.file and one.code}
     if ranges:
         files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, models)).encode()
@@ -145,9 +145,13 @@ def _models(request: Request) -> tuple[dict[str, str | None], Task]:
 
 
 def _own_entries(kind: type[Model], stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Where a folder's space differs from the one that the model declares."""
+    """Where a folder's space differs from the one that the model declares.
+
+    A parameter that is newer than the folder stays at its default, as its trials in effect had it.
+    """
     declared = Space.build(kind.Params, {}).entries()
-    return {name: entry for name, entry in stored.items() if declared.get(name, entry) != entry}
+    entries = kind.Params().model_dump() | dict(stored) if stored else {}
+    return {name: entry for name, entry in entries.items() if declared.get(name, entry) != entry}
 
 
 def _task_of(data: Any, options: Options) -> Task:

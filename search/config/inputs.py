@@ -6,22 +6,21 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from search.cli.flags import FLAGS
-from search.cli.parser import say
 from search.config.options import refused
 from trainables.data.build import why_untunable
 from trainables.data.dataset import Dataset, Task
 from trainables.data.datasets.download import UnavailableError
 from trainables.data.load import DEFAULT_DATA, load
-from trainables.data.source import SAMPLE, Source, locate
+from trainables.data.source import READING_FIELDS, SAMPLE, Source, locate
 from trainables.data.summary import short_form
 from trainables.errors import InputError, unknown
+from trainables.log import log
 
 
 def make_source(data: str | Path, reading: Mapping[str, Any]) -> Source:
     given = {name: value for name, value in reading.items() if value is not None}
-    for name in given.keys() - FLAGS.keys():
-        raise unknown("reading option", name, FLAGS)
+    for name in given.keys() - set(READING_FIELDS):
+        raise unknown("reading option", name, READING_FIELDS)
     if "features" in given:
         given["features"] = str(Path(given["features"]).expanduser().absolute())
     location = locate(data if isinstance(data, str) else str(data.expanduser().absolute()))
@@ -39,10 +38,10 @@ def read_data(data: str | Path | None, reading: Mapping[str, Any], task: Task) -
     except UnavailableError as error:
         if data is not None:
             raise
-        say(f"{error}\nUsing synthetic sample data instead.")
+        log.info(f"{error}\nUsing synthetic sample data instead.")
         source = source.model_copy(update={"location": SAMPLE, "min_rating": None})
         dataset = load(source, task)
-    say(short_form(source, dataset))
+    log.info(short_form(source, dataset))
     if problem := why_untunable(dataset):
         raise InputError(problem)
     return dataset

@@ -6,12 +6,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.storages.journal import JournalStorage
 from optuna.trial import TrialState
 
 from search.config.search_config import SearchConfig
 from search.storage.files import FORMAT_VERSION
-from search.storage.study import STUDY_NAME, stored_study
+from search.storage.journal import JournalFile
+from search.storage.study import STUDY_NAME, curve_points, stored_study
 from search.storage.trial import Trial
 from trainables.evaluation.chance import has_cold_validation
 
@@ -27,8 +28,7 @@ def migrate(journal: Path, config: SearchConfig) -> None:
         return
     outdated = has_cold_validation(config.dataset.training)
     fresh = journal.with_name(f".{journal.name}.{os.getpid()}.partial")
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = JournalStorage(JournalFileBackend(str(fresh)))
+    storage = JournalStorage(JournalFile(fresh))
     study = optuna.create_study(storage=storage, study_name=STUDY_NAME, direction="maximize")
     for stored in map(copy, trials):
         trial = Trial.restore(stored.user_attrs["record"])
@@ -38,6 +38,7 @@ def migrate(journal: Path, config: SearchConfig) -> None:
         trial = replace(trial, params=params, outdated=outdated)
         stored.user_attrs = {"record": asdict(trial)}
         stored.params, stored.distributions = config.for_optuna(trial)
+        stored.intermediate_values = curve_points(trial)
         if outdated and stored.state == TrialState.COMPLETE:
             stored.state = TrialState.PRUNED
         study.add_trial(stored)

@@ -20,30 +20,61 @@ def _seconds(value: object) -> float:
     return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
+def _flag(placeholder: str | None, meaning: str, **limits: Any) -> Any:
+    return Field(title=placeholder, description=meaning, **limits)
+
+
 Duration = Annotated[float | str, BeforeValidator(_seconds)]
 
 
 class Options(TypedDict, total=False):
-    task: Literal["recommend", "link"]
-    metric: str
-    seed: Annotated[int, Field(ge=0, lt=2**63)]
-    # Fixed values, by parameter.
-    set: Mapping[str, Any]
-    # Ranges, lists and values by parameter, or a YAML file of them.
-    space: Mapping[str, Any] | Path | str
-    warm_start: Path | str
+    """A field's title and description are its flag's placeholder and help."""
+
+    task: Annotated[
+        Literal["recommend", "link"],
+        _flag("recommend|link", "for auto (default: link if there are features)"),
+    ]
+    metric: Annotated[
+        str,
+        _flag(
+            "METRIC",
+            "recall@K (default: recall@20), ndcg@K, precision@K, hit@K, map@K or mrr@K; "
+            "for links auc (default), ap, hits@K or mrr",
+        ),
+    ]
+    seed: Annotated[int, _flag("N", "for the sampler and training (default: 0)", ge=0, lt=2**63)]
+    set: Annotated[Mapping[str, Any], _flag("NAME=VALUE", "fix a parameter")]
+    # From Python, the ranges themselves will do.
+    space: Annotated[Mapping[str, Any] | Path | str, _flag("FILE", "YAML file of ranges to search")]
+    warm_start: Annotated[Path | str, _flag("DIR", "first try the best of this earlier search")]
     # The flags that say how to read and split the data, as in {"min_rating": 4}.
     reading: Mapping[str, Any]
-    out: Path | str
-    trials: Annotated[int, Field(ge=1)]
-    time: Duration
-    confirm_seeds: Annotated[int, Field(ge=0, le=100)]
-    baselines: bool
-    refit: bool
-    checkpoint_every: Duration
-    address: str
-    cpus_per_trial: Annotated[int, Field(ge=1)]
-    gpus_per_trial: Annotated[float, Field(ge=0, le=1)]
+    out: Annotated[Path | str, _flag("DIR", "output folder (default: runs/MODEL-DATA)")]
+    trials: Annotated[int, _flag("N", "total number of trials in the output folder", ge=1)]
+    time: Annotated[
+        Duration, _flag("TIME", "total time, such as 90s or 2h (default: 3m, if no --trials)")
+    ]
+    confirm_seeds: Annotated[
+        int, _flag("N", "reruns of each finalist (default: 2, if there is time)", ge=0, le=100)
+    ]
+    baselines: Annotated[bool, _flag(None, "compare the winner with simple models (default: yes)")]
+    refit: Annotated[
+        bool,
+        _flag(
+            None,
+            "train again on train and validation before the test (default: only when validation "
+            "was taken out of a train file)",
+        ),
+    ]
+    checkpoint_every: Annotated[Duration, _flag("TIME", "how often a trial is saved (default: 1m)")]
+    address: Annotated[
+        str, _flag("HOST:PORT", "Ray cluster to join (default: $RAY_ADDRESS, else this machine)")
+    ]
+    cpus_per_trial: Annotated[int, _flag("N", "cores for each trial (default: 1)", ge=1)]
+    gpus_per_trial: Annotated[
+        float,
+        _flag("F", "share of a GPU for each trial (default: 0.25 to 1, by memory)", ge=0, le=1),
+    ]
 
 
 def checked(options: Mapping[str, Any]) -> Options:

@@ -7,9 +7,8 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from search.config.request import as_flags
-from search.config.space import Space
+from search.config.space import Space, distribution
 from search.storage.trial import Trial
-from search.tuning.sampler import distribution
 from trainables.data.dataset import Dataset, Task
 from trainables.data.source import Source
 from trainables.data.summary import survey
@@ -95,6 +94,10 @@ class SearchConfig:
             "command": f"python -m search.run {as_flags(self.request)}",
             "survey": survey(self.source, self.dataset),
         }
+
+    def defaults(self) -> dict[str, dict[str, Any]]:
+        """Each model's parameters, as they are in a folder that is older than some of them."""
+        return {name: one.kind.Params().model_dump() for name, one in self.models.items()}
 
     def identity(self) -> dict[str, Any]:
         """Data is known by its content, so files may be moved or saved again."""

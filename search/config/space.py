@@ -7,6 +7,12 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 from pydantic import TypeAdapter, ValidationError
 
 from trainables.errors import InputError, unknown
@@ -24,8 +30,8 @@ class Space:
     domains: dict[str, Domain]
     # Every parameter's published default, moved only as far as the user's values and ranges demand.
     base: dict[str, Value] = field(default_factory=dict)
-    # Tried first: that default, then the model's other starts, moved in the same way.
-    starts: list[dict[str, Value]] = field(default_factory=list)
+    # Tried first: that default, then any warm start and the model's presets, moved in the same way.
+    first_points: list[dict[str, Value]] = field(default_factory=list)
     conditions: Mapping[str, Only] = field(default_factory=dict)
     # Parameters that have no effect on this data.
     idle: Collection[str] = ()
@@ -39,7 +45,7 @@ class Space:
         idle: Collection[str] = (),
         active: Collection[str] = (),
     ) -> "Space":
-        """`entries` are values, lists and ranges. `warm` points go before the model's starts.
+        """`entries` are values, lists and ranges. `warm` points go before the model's presets.
 
         `idle` parameters have no effect, and `active` ones have one, whatever the model declares.
         """
@@ -61,7 +67,7 @@ class Space:
             space.point({n: d.nearest(one[n]) if snap else one[n] for n, d in domains.items()})
             for one in starts
         ]
-        return replace(space, starts=_without_repeats(points))
+        return replace(space, first_points=_without_repeats(points))
 
     @classmethod
     def of(cls, entries: Mapping[str, Any]) -> "Space":
@@ -100,12 +106,12 @@ class Space:
 
     @cached_property
     def grid(self) -> list[dict[str, Value]] | None:
-        """The starts and all other points, if there are only lists to search and few points."""
+        """Every point, the first ones first, if there are only lists to search and few points."""
         lists = [d.values for d in self.searched.values() if isinstance(d, Choice)]
         if len(lists) < len(self.searched) or math.prod(map(len, lists)) > _GRID_POINTS:
             return None
         points = (self.point(dict(zip(self.searched, one, strict=True))) for one in product(*lists))
-        return _without_repeats([*self.starts, *points])
+        return _without_repeats([*self.first_points, *points])
 
     def point(self, values: Mapping[str, Any]) -> dict[str, Value]:
         """These values over the others' `base`, without those that then have no effect."""
@@ -159,6 +165,15 @@ class Space:
 
     def _depth(self, name: str) -> int:
         return 1 + self._depth(only.name) if (only := self.conditions.get(name)) else 0
+
+
+def distribution(domain: Domain) -> BaseDistribution:
+    """The domain in Optuna's terms."""
+    if isinstance(domain, Choice):
+        return CategoricalDistribution(domain.values)
+    if isinstance(domain.low, int) and isinstance(domain.high, int):
+        return IntDistribution(domain.low, domain.high, log=domain.log)
+    return FloatDistribution(domain.low, domain.high, log=domain.log)
 
 
 def _without_repeats(points: Iterable[dict[str, Value]]) -> list[dict[str, Value]]:

@@ -1,38 +1,36 @@
-"""Start a Ray that stays on this machine, join a cluster, or use a Ray that is running."""
+"""Start a Ray that stays on this machine, join a cluster, or use a Ray that is running.
+
+Joining uses Ray's public interface alone, and so works with every version that pip allows.
+"""
 
 import logging
-import math
 import os
-import secrets
+import signal
 import socket
 import sys
+import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any
-from unittest import mock
+
+import ray
 
 from search.execution.cleanup import janitor
-from search.execution.resources import Machines, Node
+from search.execution.embedded_ray import embedding
+from search.execution.environment import variables
 from trainables.errors import InputError, SearchError
 
 # The address of a Ray that the caller's program has started or joined.
 RUNNING = "running"
-_KNOCK_SECONDS = 10.0
-_QUIET = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints a banner whatever the verbosity
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),  # our searcher sets the limit
-    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),  # the journal is the state, not Tune's snapshots
-}
+_CONNECT_SECONDS = 10.0
 
 
 def find_address(asked: str | None) -> str | None:
     """None stands for a Ray of our own."""
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    if ray.is_initialized():
         if asked:
             raise InputError("this program is already connected to Ray; leave out the address")
         return RUNNING
@@ -45,117 +43,71 @@ def find_address(asked: str | None) -> str | None:
     return None if address in ("", "local") else address
 
 
-def check_local(machines: Machines) -> None:
-    """Refuse, before Ray starts, a trial that this machine could never run."""
-    have = [local_resources()]
-    if not (slot := machines.slot(have)).count(have):
-        raise InputError(slot.refusal("this machine has", have))
-
-
 @contextmanager
 def running_ray(address: str | None) -> Iterator[str]:
     """Yields a scratch folder. The process's own settings are put back afterwards."""
-    import ray
-
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        stack.enter_context(mock.patch.dict(os.environ, _QUIET))
+        stack.enter_context(variables({"RAY_USAGE_STATS_ENABLED": "0"}))
         scratch, marking = stack.enter_context(janitor())
-        log = logging.getLogger("ray")
-        stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.CRITICAL)
+        ray_log = logging.getLogger("ray")
+        stack.callback(ray_log.setLevel, ray_log.level)
+        ray_log.setLevel(logging.CRITICAL)
         if address != RUNNING:
-            stack.enter_context(mock.patch("ray._private.utils.set_sigterm_handler"))  # ours stays
-            stack.enter_context(_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True))
-            # Ray would print its own notices, such as of a lost node, among the results.
-            stack.enter_context(mock.patch("ray._private.worker.listen_error_messages"))
-            # Under `uv run`, Ray would upload the working folder.
-            stack.enter_context(_constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
             options = _joining() if address else stack.enter_context(embedding(scratch))
             stack.callback(ray.shutdown)
             try:
-                with nullcontext() if address else marking():
-                    ray.init(
-                        _answering(address) if address else "local",
-                        logging_level=logging.CRITICAL,
-                        log_to_driver=False,
-                        **options,
-                    )
-            except (OSError, ValueError, ray.exceptions.RayError) as error:
+                target = _answering(address) if address else "local"
+                with _keeping_sigterm(), nullcontext() if address else marking():
+                    ray.init(target, logging_level=logging.CRITICAL, log_to_driver=False, **options)
+            except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 what = f"reach Ray at {address}" if address else "start Ray"
                 raise SearchError(f"cannot {what}: {error}") from None
         yield scratch
 
 
-def _answering(address: str) -> str:
-    """Ray itself would knock at a dead address for minutes, deaf to Ctrl-C."""
-    from ray._private.services import canonicalize_bootstrap_address
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """`ray.init` makes SIGTERM end the process, which would lose the export."""
+    ours = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    except SystemExit:
+        raise KeyboardInterrupt from None
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, ours)
 
-    if not (found := canonicalize_bootstrap_address(address)):
-        raise ConnectionError("no cluster is running here")
-    host, _, port = found.rpartition(":")
-    socket.create_connection((host.strip("[]"), int(port)), _KNOCK_SECONDS).close()
-    return found
+
+def _answering(address: str) -> str:
+    """Ray itself would try a dead address for minutes, and ignore Ctrl-C."""
+    found = _latest_cluster() if address == "auto" else address
+    if found:
+        host, _, port = found.rpartition(":")
+        if not (host and port.isdigit()):
+            raise ValueError("give HOST:PORT, or auto")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        except ConnectionRefusedError:
+            if host not in ("localhost", "127.0.0.1"):
+                raise
+            # Ray takes these to mean this node, whose head may listen on its outer address alone.
+            outer = ray.util.get_node_ip_address()
+            socket.create_connection((outer, int(port)), _CONNECT_SECONDS).close()
+    return address
+
+
+def _latest_cluster() -> str | None:
+    """What `auto` stands for, as the documentation of `ray.init` has it."""
+    if (address := os.environ.get("RAY_ADDRESS", "auto")) not in ("", "auto", "local"):
+        return address
+    with suppress(OSError):
+        parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
+        return Path(parent, "ray", "ray_current_cluster").read_text().strip()
+    return None
 
 
 def _joining() -> dict[str, Any]:
     # By path: in a submitted job, Ray copies these settings, and modules cannot be copied.
     packages = [sys.modules[name].__path__[0] for name in ("search", "trainables")]
     return {"runtime_env": {"py_modules": packages}}
-
-
-def _constant(name: str, value: object) -> Any:
-    """Ray read these from the environment when it was imported, perhaps by the caller."""
-    return mock.patch(f"ray._private.ray_constants.{name}", value)
-
-
-@contextmanager
-def embedding(scratch: str) -> Iterator[dict[str, Any]]:
-    """Yields the options of `ray.init`, with the parts of Ray that reach out switched off."""
-    import ray
-    from ray._private.accelerators import tpu
-    from ray._private.node import Node
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    def reread_environment() -> None:
-        ray._config.initialize("")
-        AuthenticationTokenLoader.instance().reset_cache()
-
-    confined = {
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback only
-        "RAY_AUTH_MODE": "token",
-        # A token of our own, so that none is written to the home folder.
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
-    }
-    have = local_resources()
-    with (
-        ExitStack() as stack,
-        mock.patch.dict(os.environ, confined),
-        _constant("ENABLE_RAY_CLUSTER", False),
-        # The dashboard process, even when switched off, asks the cloud metadata addresses which
-        # cloud this is; so does the TPU probe.
-        mock.patch.object(Node, "start_api_server"),
-        mock.patch.object(tpu, "_get_tpu_metadata", return_value=None),
-        # Nothing here autoscales or shows workers' logs: two processes fewer to start.
-        mock.patch.object(Node, "start_monitor"),
-        mock.patch.object(Node, "start_log_monitor"),
-    ):
-        stack.callback(reread_environment)
-        reread_environment()
-        yield {
-            "num_cpus": int(have["CPU"]),
-            "num_gpus": int(have["GPU"]),
-            "include_dashboard": False,
-            "_temp_dir": scratch,
-            "_system_config": {"preload_python_modules": ["search.execution.trainable"]},
-        }
-
-
-def local_resources() -> Node:
-    import torch
-    from ray._private.utils import get_num_cpus
-
-    # Ray's count respects a container's quota; it overlooks `taskset` and batch schedulers.
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
-    cpus = max(1, min(get_num_cpus(override_docker_cpu_warning=True), allowed))
-    return {"CPU": cpus, "GPU": torch.cuda.device_count()}

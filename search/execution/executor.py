@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import ray
 
+from search.execution.capacity import Capacity
 from search.execution.watchdog import failure_of
 from trainables import runtime
-
-if TYPE_CHECKING:
-    from search.execution.capacity import Capacity
+from trainables.gpus import warm_up
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
@@ -27,17 +26,23 @@ class Job(Generic[Value]):
     work: Callable[[Any, str], Value]
     threads: int = 1
 
-    def run(self, data: Any, device: str | None = None) -> Value | Failure:
+    def run(self, data: Any, device: str) -> Value | Failure:
         try:
-            runtime.configure(self.threads)
-            return self.work(data, device or assigned_device())
+            return self.work(data, device)
         except (Exception, SystemExit) as error:
             return Failure(failure_of(error))
+
+    def run_on_worker(self, data: Any, device: str | None = None) -> Value | Failure:
+        """In a process that is ours to set up."""
+        runtime.configure(self.threads)
+        return self.run(data, device or assigned_device())
 
 
 def assigned_device() -> str:
     """Ray shows a worker its own GPU alone, but one that was given none may see them all."""
-    return runtime.device_like("cuda" if ray.get_gpu_ids() else "cpu")
+    device = runtime.device_like("cuda" if ray.get_gpu_ids() else "cpu")
+    warm_up(device)
+    return device
 
 
 class Executor(Protocol):
@@ -57,14 +62,14 @@ class LocalExecutor:
         for key, job in jobs.items():
             if stop():
                 return
-            with runtime.restored():
+            with runtime.borrowed(job.threads):
                 result = job.run(data, self.device)
             yield key, result
 
 
 @dataclass(frozen=True)
 class RayExecutor:
-    capacity: "Capacity"
+    capacity: Capacity
 
     def run(
         self, jobs: Mapping[Key, Job[Value]], data: Any, stop: Callable[[], bool]
@@ -75,20 +80,34 @@ class RayExecutor:
             while (queue or running) and not (stop() or self.capacity.is_stranded()):
                 while queue and len(running) < self.capacity.wanted():
                     key = queue.pop(0)
-                    running[submit(jobs[key], shared, slot.cpus, slot.gpus)] = key
+                    running[_submit(jobs[key], shared, slot.cpus, slot.gpus)] = key
                 for task in ray.wait(list(running), timeout=0.1)[0]:
-                    yield running.pop(task), collect(task)
+                    yield running.pop(task), _collect(task)
         finally:
             for task in running:
                 ray.cancel(task, force=True)
 
 
-def submit(job: Job[Any], data: Any, cpus: int = 1, gpus: float = 0) -> Any:
+class BackgroundTask(Generic[Value]):
+    """A job on one core of the cluster, beside whatever else runs there."""
+
+    def __init__(self, job: Job[Value], data: Any) -> None:
+        self._task = _submit(job, data, 1, 0)
+
+    def result(self, wait_seconds: float) -> Value | Failure | None:
+        """None while it runs."""
+        return _collect(self._task) if ray.wait([self._task], timeout=wait_seconds)[0] else None
+
+    def cancel(self) -> None:
+        ray.cancel(self._task, force=True)
+
+
+def _submit(job: Job[Any], data: Any, cpus: int, gpus: float) -> Any:
     """Ray runs it again if its worker is lost."""
-    return ray.remote(num_cpus=cpus, num_gpus=gpus)(Job.run).remote(job, data)
+    return ray.remote(num_cpus=cpus, num_gpus=gpus)(Job.run_on_worker).remote(job, data)
 
 
-def collect(task: Any) -> Any:
+def _collect(task: Any) -> Any:
     try:
         return ray.get(task)
     except ray.exceptions.RayError as error:

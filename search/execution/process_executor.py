@@ -52,7 +52,7 @@ def _work(scratch: Path) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
     jobs, data, device = pickle.loads((scratch / "jobs").read_bytes())
     for place, job in enumerate(jobs):
-        (scratch / "partial").write_bytes(pickle.dumps(job.run(data, device)))
+        (scratch / "partial").write_bytes(pickle.dumps(job.run_on_worker(data, device)))
         (scratch / "partial").replace(scratch / str(place))
 
 

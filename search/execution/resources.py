@@ -5,8 +5,24 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 Node = dict[str, float]
-# A small trial spends its time launching kernels, and leaves most of a GPU idle.
-_SMALL_BYTES, _SMALL_GPU_SHARE = 10**9, 0.25
+# A small trial spends its time launching kernels, so several share a GPU where its memory allows.
+_MOST_ON_A_GPU = 4
+# Each process has a CUDA context, and PyTorch's allocator holds more than the tensors need.
+_CONTEXT_BYTES, _MEMORY_SLACK = 5e8, 1.5
+# Ray does not report the memory of a cluster's GPUs. Few have less than a T4.
+_USUAL_GPU_BYTES = 15e9
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demand:
+    """What a search's trials need."""
+
+    # About how many bytes the largest needs.
+    memory: float = math.inf
+    # How many of them this machine's memory holds.
+    most_on_cpus: float = math.inf
+    # False if all its models compute on the CPU whatever they are given.
+    uses_gpus: bool = True
 
 
 @dataclass(frozen=True)
@@ -41,11 +57,19 @@ class Machines:
     address: str | None = None
     cpus_per_trial: int | None = None
     gpus_per_trial: float | None = None
+    # Of this machine's smallest GPU, where trials run here.
+    gpu_memory: float | None = None
 
-    def slot(self, nodes: Iterable[Node], trial_memory: float = math.inf) -> Slot:
+    def slot(self, nodes: Iterable[Node], demand: Demand) -> Slot:
         """By default a trial takes one core and, where there are GPUs, one or a share of one."""
         cpus, gpus = self.cpus_per_trial or 1, self.gpus_per_trial
         if gpus is None:
-            share = _SMALL_GPU_SHARE if trial_memory <= _SMALL_BYTES else 1
-            gpus = share if Slot(cpus, share).count(nodes) else 0
+            needed = _MEMORY_SLACK * demand.memory + _CONTEXT_BYTES
+            fitting = (self.gpu_memory or _USUAL_GPU_BYTES) / needed
+            share = next(1 / n for n in (_MOST_ON_A_GPU, 2, 1) if n <= max(1, fitting))
+            gpus = share if demand.uses_gpus and Slot(cpus, share).count(nodes) else 0
         return Slot(cpus, gpus)
+
+    @property
+    def known_to_have_gpus(self) -> bool:
+        return bool(self.gpu_memory if self.gpus_per_trial is None else self.gpus_per_trial)

@@ -1,6 +1,6 @@
-"""The Ray Tune trainable: the train/validate loop, run in slices."""
+"""The Ray Tune trainable."""
 
-import time
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,16 +10,17 @@ import torch
 from ray import tune
 
 from search.execution.executor import assigned_device
-from search.execution.slices import train_in_slices
-from search.execution.watchdog import failure_of
+from search.execution.trial_loop import run_trial
 from search.tuning.messages import TrialReport, TrialSpec
+from trainables import runtime
 from trainables.data.dataset import TrainingData
 
-ASSIGNMENT, PROGRESS = "assignment", "progress"
+# These two keys carry a trial's work and its reports. They are removed before any callback runs.
+SPEC, REPORT = "_spec", "_report"
 
 
 class ModelTrainable(tune.Trainable):
-    """One actor runs many trials. Results and weights go back by report: no files are shared."""
+    """One actor runs many trials. Weights go back in its results, so no files are shared."""
 
     def setup(self, config: dict[str, Any], data: TrainingData | None = None) -> None:
         assert data is not None
@@ -29,28 +30,27 @@ class ModelTrainable(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.seconds = 0.0
-        # Taken out, since Tune sends the config back with every result.
-        job = new_config.pop(ASSIGNMENT)
-        self.reports = self.train_in_slices(job) if job else iter([TrialReport(seconds=0)])
-        self.config = new_config
+        spec: TrialSpec = new_config.pop(SPEC)
+        self.config, self.metric = new_config, spec.recipe.metric
+        self.epoch, self.score = 0, math.nan
+        self.reports = self.run(spec)
+        runtime.configure(spec.threads)
         if self.device == "cuda":
             torch.cuda.empty_cache()  # other trials may share this GPU
         return True
 
-    def train_in_slices(self, job: TrialSpec) -> Iterator[TrialReport]:
-        return train_in_slices(job, self.data, self.device)
+    def run(self, spec: TrialSpec) -> Iterator[TrialReport]:
+        return run_trial(spec, self.data, self.device)
 
     def step(self) -> dict[str, Any]:
-        resumed = time.perf_counter()
-        try:
-            progress = next(self.reports)
-        except (Exception, SystemExit) as error:  # raised, it would cost the actor
-            progress = TrialReport(seconds=0, error=failure_of(error))
-        self.seconds += time.perf_counter() - resumed
-        seconds = progress.seconds + self.seconds
+        """Every result has the same keys, since a CSV logger takes its columns from the first."""
+        report = replace(next(self.reports), node=self.node, gpus=self.gpus)
+        if report.curve:
+            self.epoch, self.score, _ = report.curve[-1]
         return {
-            PROGRESS: replace(
-                progress, seconds=seconds, device=self.device, node=self.node, gpus=self.gpus
-            )
+            "epoch": self.epoch,
+            self.metric: self.score,
+            f"best_{self.metric}": report.best.score if report.best else math.nan,
+            "error": report.error or "",
+            REPORT: report,
         }

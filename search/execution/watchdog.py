@@ -8,28 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from search.config.budget import Budget
-from trainables.data.dataset import TrainingData
 from trainables.errors import HungError, reason_for
-from trainables.model import Learner
-from trainables.models import find_model
-from trainables.training.trainer import Recipe
-
-# One step or validation may take this share of the search's time, within these limits.
-_SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.25, 10.0, 300.0
-
-
-def slow_seconds(data: TrainingData) -> float:
-    """More than building, stepping or validating any sound model takes on data of this size."""
-    nodes = int(data.train.max(initial=0))
-    return 1e-5 * len(data.train) + 1e-8 * nodes**2
-
-
-def patience_for(recipe: Recipe, data: TrainingData, budget: Budget) -> float:
-    """How long a call may take. A model that does not learn in steps may need any time."""
-    if recipe.code is None or not issubclass(find_model(recipe.model, recipe.code), Learner):
-        return math.inf
-    return min(max(_LEAST_SECONDS, _SHARE * budget.seconds), _MOST_SECONDS) + slow_seconds(data)
 
 
 @contextmanager

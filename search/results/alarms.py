@@ -1,9 +1,9 @@
 """What a reader must know before any comparison: that the scores may mean little."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from search.config.search_config import SearchConfig
+from search.results.summary_types import Summary, mean_test
 from search.selection.significance import sign
 from trainables.data.build import SIDES_IGNORED
 from trainables.evaluation.metrics import Metric
@@ -13,11 +13,11 @@ from trainables.evaluation.metrics import Metric
 _ERRORS, _KEPT_SHARE = 4, 2 / 3
 
 
-def at_chance(summary: Mapping[str, Any]) -> bool:
+def at_chance(summary: Summary) -> bool:
     return sign(summary["confirmation"]["chance"]) < 1
 
 
-def alarms(summary: Mapping[str, Any], config: SearchConfig) -> Iterator[str]:
+def alarms(summary: Summary, config: SearchConfig) -> Iterator[str]:
     yield from _cold_test(summary["data"]["cold_test"], config)
     if SIDES_IGNORED in config.dataset.survey.notes:
         yield (
@@ -29,11 +29,12 @@ def alarms(summary: Mapping[str, Any], config: SearchConfig) -> Iterator[str]:
     yield from _disagreement(summary, config)
 
 
-def _chance(summary: Mapping[str, Any]) -> str:
+def _chance(summary: Summary) -> str:
     found = summary["confirmation"]
+    assert found["chance"] is not None
     return (
         f"The winner is no better than chance, as far as this test part can tell (test "
-        f"{summary['metric']} {found['test']['mean']:.4f}, where guessing gets "
+        f"{summary['metric']} {mean_test(found):.4f}, where guessing gets "
         f"{found['chance']['score']:.4f}). Either the data is too little or has no pattern, or the "
         "model did not learn: see what python -m search.data makes of the file."
     )
@@ -61,7 +62,7 @@ def _cold_test(cold: Mapping[str, float], config: SearchConfig) -> Iterator[str]
     yield f"Most of the test part is cold: {fact}. {remedy}."
 
 
-def _disagreement(summary: Mapping[str, Any], config: SearchConfig) -> Iterator[str]:
+def _disagreement(summary: Summary, config: SearchConfig) -> Iterator[str]:
     """By a metric that does not grow with the size of the part."""
     link = config.task == "link"
     name, floor = (

@@ -1,122 +1,132 @@
 """When the folder's export is replaced, and in what order its files are written."""
 
-from typing import Any
+from typing import Any, cast
 
+from search.config.search_config import SearchConfig
 from search.results import export
 from search.results.report.page import write_report
 from search.results.summary import summarise
+from search.results.summary_types import Serving, Summary
 from search.results.verdict import verdict
-from search.selection.baselines import BaselineTask
+from search.selection.baselines import Baselines
 from search.selection.outcome import Selection
-from search.storage.files import read_json, write_json
-from search.storage.store import export_basis
+from search.storage.files import FORMAT_VERSION, read_json, write_json
+from search.storage.store import Store
 from search.tuning.follow_ups import last_run
-from search.tuning.scheduler import Scheduler
+from search.tuning.result import TuningResult
 from trainables.training.fold_in import FOLDING_LOSS
 
 
 class Publisher:
-    def __init__(self, scheduler: Scheduler, baselines: BaselineTask) -> None:
-        self.scheduler, self.baselines, self.store = scheduler, baselines, scheduler.store
-        self.config, self.folder, self.leaderboard = (
-            scheduler.config,
-            scheduler.folder,
-            scheduler.leaderboard,
-        )
+    """Writes a `TuningResult` and a `Selection` to the output folder."""
 
-    def standing(self) -> dict[str, Any] | None:
-        """The folder's summary, if its export is whole and another would be no better."""
-        if not (summary := self.store.exported):
-            return None
-        interrupted, stored = self.scheduler.interrupted.is_set(), summary["basis"]
+    def __init__(
+        self,
+        config: SearchConfig,
+        tuned: TuningResult,
+        baselines: Baselines,
+        store: Store,
+        interrupted: bool,
+    ) -> None:
+        self.config, self.tuned, self.baselines, self.store = config, tuned, baselines, store
+        self.folder, self.leaderboard = store.folder, tuned.leaderboard
+        self.interrupted = interrupted
+        self.earlier = cast(Summary | None, store.exported)
+
+    def export_stands(self) -> bool:
+        """Whether the folder's export is whole, and another would be no better."""
+        if not (summary := self.earlier):
+            return False
+        stored = summary["basis"]
         if summary["format_version"] == 1:
-            same = (summary["trials"], stored["options"]) == (
-                self.leaderboard.counts,
-                self._options(),
-            )
-            return summary if interrupted or (same and not summary["interrupted"]) else None
-        if not (self.scheduler.unfinished or self.leaderboard.leader):
-            return None
+            same = summary["trials"] == self.leaderboard.counts
+            same = same and stored["options"] == self._options()
+            return self.interrupted or (same and not summary["interrupted"])
+        if not self.tuned.has_leader:
+            return False
         basis = self._basis()
-        if interrupted:
+        if self.interrupted:
             # A hurried export has the held-out rows only folded in.
-            worth = summary["valid"][self.config.metric] * (
-                1 + FOLDING_LOSS * self.store.was_retrained
-            )
-            better = worth >= self.scheduler.leader.result.score
-            return summary if better or stored["leader"] == basis["leader"] else None
+            bonus = 1 + FOLDING_LOSS * self.store.was_retrained
+            better = summary["valid"][self.config.metric] * bonus >= self.tuned.leader.result.score
+            return better or stored["leader"] == basis["leader"]
         short_of = summary["short_of"]
-        more_time = short_of is not None and self.scheduler.budget.seconds > short_of
+        more_time = short_of is not None and self.tuned.budget.seconds > short_of
         same = all(stored[name] == value for name, value in basis.items())
-        return summary if same and not (more_time or summary["interrupted"]) else None
+        return same and not (more_time or summary["interrupted"])
 
-    def refresh(self, summary: dict[str, Any]) -> dict[str, Any]:
+    def refresh(self) -> Summary:
         """Keep the export, and bring what follows from the trials up to date."""
-        if summary["format_version"] > 1:
-            write_json(self.folder.summary, self._with_verdict(summary))
+        assert self.earlier is not None
+        if self.earlier["format_version"] > 1:
+            write_json(self.folder.summary, self._with_verdict(self.earlier))
         return self._finish()
 
-    def replace(self, selection: Selection, seconds: dict[str, float]) -> dict[str, Any]:
-        winner, budget, new = selection.winner.trial, self.scheduler.budget, selection.export
-        interrupted, earlier = self.scheduler.interrupted.is_set(), self.store.exported
-        refitted = selection.winner.finals[0].refitted
-        served: dict[str, Any]
-        if new:
-            served = {"method": new.served and new.served.method, "problem": new.problem}
-        else:
-            assert earlier is not None
-            served = earlier["served"]
-        waiting = selection.passed_over or (winner if served["method"] == "fold-in" else None)
-        served = served | {
-            "passed_over": selection.passed_over and selection.passed_over.title,
-            "more_seconds": waiting and self.scheduler.costs.extension_to_retrain(waiting),
-        }
-        hasty = selection.curtailed or waiting or served["problem"]
-        settled = not (interrupted or served["problem"])
-        summary = summarise(self.config, selection) | {
-            "served": served,
-            "test_looks": self.store.winners_tested,
-            "interrupted": interrupted,
-            "seconds": seconds,
-            "basis": self._basis()
-            | {"export": settled and export_basis(winner, refitted, self.config)},
-            # The time that the search had, if more would have let it do more after the trials.
-            "short_of": budget.seconds if hasty and budget.timed else None,
-        }
-        summary = self._with_verdict(summary)
-        if new:
+    def replace(self, selection: Selection, seconds: dict[str, float]) -> Summary:
+        winner, budget = selection.winner.trial, self.tuned.budget
+        refitted, served = selection.winner.finals[0].refitted, self._serving(selection)
+        hasty = selection.curtailed or served["more_seconds"] or served["problem"]
+        settled = not (self.interrupted or served["problem"])
+        summary = self._with_verdict(
+            {
+                "format_version": FORMAT_VERSION,
+                **summarise(self.config, selection),
+                "served": served,
+                "test_looks": self.store.winners_tested,
+                "interrupted": self.interrupted,
+                "seconds": seconds,
+                "basis": self._basis()
+                | {"export": settled and self.store.export_basis(winner, refitted)},
+                "short_of": budget.seconds if hasty and budget.timed else None,
+                "trials": self.leaderboard.counts,
+                "verdict": [],
+                "files": self.earlier.get("files", {}) if self.earlier else {},
+            }
+        )
+        if selection.export:
             with export.staged(self.folder) as path:
-                summary["files"] = export.write_winner(path, self.config, winner, refitted, new)
-                write_json(path / self.folder.summary.name, summary)
-        elif earlier:
-            write_json(self.folder.summary, summary | {"files": earlier["files"]})
-        if not interrupted:
+                files = export.write_winner(path, self.config, winner, refitted, selection.export)
+                write_json(path / self.folder.summary.name, summary | {"files": files})
+        else:
+            write_json(self.folder.summary, summary)
+        if not self.interrupted:
             self.store.note_winner(winner, [one.trial for one in selection.finalists])
-            self.store.keep_weights(
-                self.leaderboard.kept | {r.name for r in self.scheduler.follow_ups}
-            )
+            self.store.keep_weights(self.leaderboard.kept | self.tuned.follow_ups)
         return self._finish()
 
-    def _with_verdict(self, summary: dict[str, Any]) -> dict[str, Any]:
-        config, trial, leader = self.config, summary["trial"], self.scheduler.leader
-        records = self.scheduler.study.trials
-        record = leader if trial in (None, leader.number) else records[trial]
-        summary = summary | {"trials": self.leaderboard.counts}
-        return summary | {"verdict": verdict(summary, last_run(record, records), config)}
+    def _serving(self, selection: Selection) -> Serving:
+        method: str | None
+        if new := selection.export:
+            method, problem = new.served.method if new.served else None, new.problem
+        else:
+            assert self.earlier is not None
+            method, problem = self.earlier["served"]["method"], self.earlier["served"]["problem"]
+        lacked_time = selection.passed_over or method == "fold-in"
+        return {
+            "method": method,
+            "problem": problem,
+            "passed_over": selection.passed_over.title if selection.passed_over else None,
+            "more_seconds": selection.seconds_to_retrain if lacked_time else None,
+        }
 
-    def _finish(self) -> dict[str, Any]:
+    def _with_verdict(self, summary: Summary) -> Summary:
+        number, leader, trials = summary["trial"], self.tuned.leader, self.tuned.trials
+        trial = leader if number is None or number == leader.number else trials[number]
+        summary = summary | {"trials": self.leaderboard.counts}
+        return summary | {"verdict": verdict(summary, last_run(trial, trials), self.config)}
+
+    def _finish(self) -> Summary:
         export.write_leaders(self.folder, self.config, self.leaderboard.leaders.values())
         write_report(self.folder, self.leaderboard.finished)
-        return read_json(self.folder.summary)
+        return cast(Summary, read_json(self.folder.summary))
 
     def _basis(self) -> dict[str, Any]:
-        """All that the closing stage's selection follow from."""
-        leader = self.scheduler.leader
+        leader = self.tuned.leader
         return {
             "leader": [leader.number, leader.result.step],
             "trials": sorted(self.leaderboard.kept),
-            "baselines": {name: one.params for name, one in self.baselines.found.best.items()},
-            "tried": self.baselines.found.tried,
+            "baselines": {name: one.params for name, one in self.baselines.best.items()},
+            "tried": self.baselines.tried,
             "options": self._options(),
             "unwanted": self.config.dataset.unwanted_digest,
         }

@@ -1,10 +1,9 @@
 """summary.json: what the search found."""
 
-from typing import Any
-
 import numpy as np
 
 from search.config.search_config import SearchConfig
+from search.results.summary_types import Comparison, Default, Lists, Rival, Scored
 from search.selection.baselines import ESSENTIAL
 from search.selection.outcome import Candidate, Selection
 from search.selection.significance import compare, over_seeds, paired_interval
@@ -20,7 +19,7 @@ DEFAULT = "default"
 CHANCE_CONFIDENCE = 0.99
 
 
-def summarise(config: SearchConfig, selection: Selection) -> dict[str, Any]:
+def summarise(config: SearchConfig, selection: Selection) -> Comparison:
     winner, default, baselines = selection.winner, selection.default, selection.baselines
     trial, tested, dataset = winner.trial, winner.finals[0], config.dataset
     rivals = {name: one for name, one in baselines.items() if name != trial.model}
@@ -44,7 +43,7 @@ def summarise(config: SearchConfig, selection: Selection) -> dict[str, Any]:
             "seeds": [config.recipe(trial, rerun).seed for rerun in range(len(winner.finals))],
             **_scores(winner, config.metric),
             "finalists": [_scores(one, config.metric) for one in selection.finalists],
-            DEFAULT: default and _scores(default, config.metric) | _as_published(config, default),
+            "default": _as_default(config, default) if default else None,
             "best_baseline": best_baseline,
             "against": {
                 name: compare(winner.finals, rival.finals, config.metric)
@@ -68,15 +67,12 @@ def summarise(config: SearchConfig, selection: Selection) -> dict[str, Any]:
             "synthetic": config.source.synthetic,
             "fingerprint": dataset.fingerprint,
             "cold_test": coldness(trained_on, dataset.test),
-            # What the validation and the test scores are means over: users, or edges.
             "held_out": [len(np.unique(part[:, 0]) if by_user else part) for part in parts],
         },
     }
 
 
-def _against_chance(
-    config: SearchConfig, trained_on: TrainingData, winner: Candidate
-) -> dict[str, Any]:
+def _against_chance(config: SearchConfig, trained_on: TrainingData, winner: Candidate) -> Rival:
     guessing = chance(trained_on, config.dataset.test, Metric.parse(config.task, config.metric))
     # The seeds as one: whether these models learnt anything does not hang on what others might.
     ours = np.mean([final.samples for final in winner.finals], axis=0)
@@ -87,7 +83,7 @@ def _against_chance(
     return {"score": guessing.test[config.metric], **gap}
 
 
-def _lists(winner: Candidate, baselines: dict[str, Candidate]) -> dict[str, Any] | None:
+def _lists(winner: Candidate, baselines: dict[str, Candidate]) -> Lists | None:
     """A link model's lists, beside those of the essential baselines."""
     ours = [final.of_lists() for final in winner.finals if final.lists is not None]
     if not ours:
@@ -106,8 +102,7 @@ def _lists(winner: Candidate, baselines: dict[str, Candidate]) -> dict[str, Any]
     }
 
 
-def _as_published(config: SearchConfig, default: Candidate) -> dict[str, Any]:
-    """How the user's settings moved it, and what to call its model in a command."""
+def _as_default(config: SearchConfig, default: Candidate) -> Default:
     trial = default.trial
     spec = config.models[trial.model]
     published = spec.kind.Params().model_dump()
@@ -117,6 +112,7 @@ def _as_published(config: SearchConfig, default: Candidate) -> dict[str, Any]:
         "epochs", 0
     )
     return {
+        **_scores(default, config.metric),
         "moved": moved,
         "argument": spec.file or spec.name,
         "fair": not (trial.cut_short or (hurried and trial.still_improving)),
@@ -127,7 +123,7 @@ def _number(one: Candidate) -> int | None:
     return None if one.trial.number == NO_TRIAL else one.trial.number
 
 
-def _scores(one: Candidate, metric: str) -> dict[str, Any]:
+def _scores(one: Candidate, metric: str) -> Scored:
     tests = [final.test[metric] for final in one.finals if final.test]
     return {
         "model": one.trial.model,

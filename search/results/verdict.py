@@ -1,17 +1,16 @@
 """What the figures mean, in plain words, each with what to try next."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from search.config.request import as_flags
 from search.config.search_config import SearchConfig
 from search.results.advice import advice
 from search.results.alarms import alarms, at_chance
-from search.selection.significance import sign
+from search.results.summary_types import Confirmation, Default, Serving, Summary, mean_test
+from search.selection.significance import Gap, sign
 from search.storage.trial import Trial
 from trainables.params import show
 
-Summary = Mapping[str, Any]
 # The baselines that know nothing of the user or the node that is asking.
 _BLIND = {"popularity": "popularity", "degree": "ranking nodes by degree"}
 
@@ -42,14 +41,14 @@ def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
     ]
 
 
-def _figures(metric: str, ours: float, theirs: float, gap: Mapping[str, Any]) -> str:
+def _figures(metric: str, ours: float, theirs: float, gap: Gap) -> str:
     scores = f"test {metric} {ours:.4f} against {theirs:.4f}"
     if gap["low"] is None:
         return f"{scores}; the test part is too small for an interval"
     return f"{scores}; 95% interval of the difference is {gap['low']:+.4f} to {gap['high']:+.4f}"
 
 
-def _relation(summary: Summary, gap: Mapping[str, Any], rival: str) -> str:
+def _relation(summary: Summary, gap: Gap, rival: str) -> str:
     """No win is claimed for a winner that is itself no better than chance."""
     if sign(gap) > 0:
         return (
@@ -72,7 +71,7 @@ def _against_baselines(summary: Summary, alone: bool) -> tuple[list[str], list[s
     first, rest = list[str](), list[str]()
     for place, name in enumerate(sorted(gaps, key=lambda name: gaps[name]["difference"])):
         gap = gaps[name]
-        figures = _figures(metric, found["test"]["mean"], summary["baselines"][name][metric], gap)
+        figures = _figures(metric, mean_test(found), summary["baselines"][name][metric], gap)
         ahead = sign(gap) > 0 or gap["each_seed"] > 0
         cut_short = summary["baseline_tuning"][name]["cut_short"]
         sentence = f"The winner {_relation(summary, gap, f'the baseline {name}')} ({figures})."
@@ -119,14 +118,14 @@ def _against_default(summary: Summary, config: SearchConfig) -> Iterator[str]:
             f"{default['epochs']}. To train that in full: {_in_full(default, config)}"
         )
         return
-    figures = _figures(summary["metric"], found["test"]["mean"], default["test"]["mean"], gap)
+    figures = _figures(summary["metric"], mean_test(found), mean_test(default), gap)
     sentence = f"The winner {_relation(summary, gap, name)} ({figures})."
     if sign(gap) < 0:
         sentence += " The validation part may be too small, or unlike the test part."
     yield sentence
 
 
-def _in_full(default: Mapping[str, Any], config: SearchConfig) -> str:
+def _in_full(default: Default, config: SearchConfig) -> str:
     moved = {name: show(value) for name, value in default["moved"].items() if name != "epochs"}
     asked = {k: v for k, v in config.request.items() if k in ("data", "reading", "metric", "refit")}
     files = (one for one in config.request["model"].split(",") if one.endswith(default["argument"]))
@@ -134,7 +133,7 @@ def _in_full(default: Mapping[str, Any], config: SearchConfig) -> str:
     return f"python -m search.train {as_flags(asked | {'model': model, 'set': moved})}"
 
 
-def _served(served: Mapping[str, Any]) -> Iterator[str]:
+def _served(served: Serving) -> Iterator[str]:
     if served["problem"]:
         yield f"The export lacks the held-out rows: {served['problem']}."
     elif served["passed_over"]:
@@ -149,7 +148,7 @@ def _served(served: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _seeds(found: Mapping[str, Any]) -> Iterator[str]:
+def _seeds(found: Confirmation) -> Iterator[str]:
     if found["seeded"] and len(found["seeds"]) == 1:
         yield (
             "The winner was tested on one seed alone, whose luck is in these figures and not in "

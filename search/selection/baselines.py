@@ -7,12 +7,12 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, Self
 
-import ray
-
+from search.config import policy
 from search.config.budget import Budget
 from search.config.search_config import SearchConfig
 from search.config.space import Space
-from search.execution.executor import Failure, Job, collect, submit
+from search.execution.executor import BackgroundTask, Failure, Job
+from search.execution.workers import Workers
 from search.storage.study import Study
 from search.storage.trial import NO_TRIAL, Trial
 from trainables.data.dataset import Network, Task, TrainingData
@@ -27,10 +27,6 @@ NAMES: dict[Task, tuple[str, ...]] = {
 }
 # These run whatever the time: without them a verdict cannot say whether anything was learnt.
 ESSENTIAL = ("popularity", "degree", "adamic_adar")
-# Shares of the command's time, on one core: for the baselines' first settings, and for the others.
-_FIRST_SHARE, _TUNING_SHARE = 0.25, 0.06
-# Under `--trials` alone, they take their shares of so many seconds.
-_UNTIMED_SECONDS = 2000.0
 
 
 @dataclass
@@ -50,9 +46,14 @@ class Baselines:
         best = {name: Trial.restore(trial) for name, trial in stored["best"].items()}
         return replace(cls(**stored), best=best)
 
+    def undertuned(self) -> dict[str, tuple[int, int]]:
+        """Those that have settings left: how many they tried, and of how many."""
+        counts = {name: (tried, len(settings(name))) for name, tried in self.tried.items()}
+        return {name: (tried, total) for name, (tried, total) in counts.items() if tried < total}
+
 
 def settings(name: str) -> list[dict[str, Any]]:
-    return Space.build(find_model(name).Params, {}).starts
+    return Space.build(find_model(name).Params, {}).first_points
 
 
 def tune_baselines(
@@ -71,7 +72,9 @@ def tune_baselines(
         parsed = kind.Params.parse(params)
         cost = best.seconds if best else kind.core_seconds(parsed, data)
         spent = time.perf_counter() - started
-        spare = _TUNING_SHARE * seconds - tuning if best else _FIRST_SHARE * seconds - spent
+        spare = policy.BASELINE_SHARE * seconds - spent
+        if best:
+            spare = policy.BASELINE_TUNING_SHARE * seconds - tuning
         if name in found.skipped:
             continue
         if name == "feature_similarity" and isinstance(data, Network) and data.featureless:
@@ -79,7 +82,7 @@ def tune_baselines(
         elif name not in ESSENTIAL and (needed := kind.memory(parsed, data)) > total_memory() / 2:
             found.skipped[name] = f"it needs about {needed / 1e9:,.1f} GB of memory"
         elif name not in ESSENTIAL and cost > spare:
-            more = (spent + cost) / _FIRST_SHARE
+            more = (spent + cost) / policy.BASELINE_SHARE
             found.skipped[name] = f"it needs about {cost:,.1f} s, and so {more:,.0f} s more --time"
             found.unfinished = True
         else:
@@ -115,21 +118,21 @@ class BaselineTask:
 
     def __init__(self, config: SearchConfig, study: Study) -> None:
         self.config, self.study = config, study
-        self.task: Any = None
+        self._task: BackgroundTask[Baselines] | None = None
         stored = study.notes.get("baselines") if config.baselines else None
         self.found = Baselines.restore(stored) if stored else Baselines(unfinished=config.baselines)
 
-    def start(self, budget: Budget) -> None:
-        seconds = budget.seconds - budget.spent if budget.timed else _UNTIMED_SECONDS
+    def start(self, workers: Workers, budget: Budget) -> None:
+        seconds = budget.seconds - budget.spent if budget.timed else policy.UNTIMED_BASELINE_SECONDS
         if self.found.unfinished:
             job = Job(partial(tune_baselines, self.config.metric, seconds, self.found))
-            self.task = submit(job, self.config.dataset.training)
+            self._task = workers.submit(job, self.config.dataset.training)
 
     def poll(self, seconds: float = 0) -> bool:
         """Whether they have just come in."""
-        if self.task is None or not ray.wait([self.task], timeout=seconds)[0]:
+        if not (self._task and (result := self._task.result(seconds))):
             return False
-        result, self.task = collect(self.task), None
+        self._task = None
         if isinstance(result, Failure):
             self._skip(result.reason)
         else:
@@ -138,10 +141,10 @@ class BaselineTask:
         return True
 
     def finish(self, stop: Callable[[], bool]) -> None:
-        while not self.poll(0.1) and self.task:
+        while not self.poll(0.1) and self._task:
             if stop():
-                ray.cancel(self.task, force=True)
-                self.task = None
+                self._task.cancel()
+                self._task = None
                 self._skip("the search ended before it had run")
 
     def _skip(self, why: str) -> None:

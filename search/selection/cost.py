@@ -1,23 +1,19 @@
-"""How much of the closing stage fits in the time: the blend, the reruns and the test."""
+"""What selection will cost, and so how much of it fits in the time: blend, reruns and tests."""
 
 import heapq
 import math
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from search.config.budget import MARGIN, Budget
+from search.config import policy
+from search.config.budget import Budget
+from search.config.policy import MARGIN
 from search.config.search_config import SearchConfig
 from search.storage.store import Store
 from search.storage.trial import NO_TRIAL, Trial
 from search.tuning.leaderboard import Leaderboard
 from trainables.models import BLEND
 
-RERUNS = 2
-_MEMBERS = 4
-# Shares of the time since the last export: for confirming, for doing so when the user has named
-# the reruns, for making a blend and exporting it, and for training the winner on every row.
-_SHARE, _ASKED_SHARE, _BLEND_SHARE, _GIVE_BACK_SHARE = 0.2, 0.5, 0.3, 0.25
 # Ray's workers import torch.
 _START_SECONDS = 3.0
 # A task on a GPU gets a process of its own, which starts CUDA as well.
@@ -37,32 +33,45 @@ class Design:
     curtailed: bool = False
 
 
+def time_to_share(budget: Budget, exported_at: float) -> float:
+    """The seconds that selection takes its shares of: those since the folder's last export."""
+    if not exported_at:
+        return budget.seconds
+    # Starting and ending the command take much of a short extension.
+    return max(0, min(budget.seconds - exported_at, budget.left - 2 * _START_SECONDS))
+
+
+@dataclass(frozen=True, kw_only=True)
 class CostModel:
     """What the folder has stored already costs nothing."""
 
-    def __init__(self, config: SearchConfig, budget: Budget, store: Store) -> None:
-        self.config, self.budget, self.store = config, budget, store
-        self.time = budget.seconds - store.exported_at
-        if store.exported_at:  # starting and ending the command take much of a short extension
-            self.time = max(0, min(self.time, budget.end - time.time() - 2 * _START_SECONDS))
-        self.most_reruns = RERUNS if config.reruns is None else config.reruns
-        self.slots, self.on_gpus = 1, False
-        self.baselines: Sequence[Trial] = ()
+    config: SearchConfig
+    budget: Budget
+    store: Store
+    time_to_share: float
+    baselines: Sequence[Trial] = ()
+    # How many jobs can run at once.
+    slots: int = 1
+    on_gpus: bool = False
+
+    @property
+    def most_reruns(self) -> int:
+        return policy.RERUNS if self.config.reruns is None else self.config.reruns
 
     def reserve(self, leaderboard: Leaderboard) -> float:
         """The seconds to keep back from the trials."""
         if not self.budget.timed or not leaderboard.leader:
             return 0.0
         finalists, blending = leaderboard.finalists, 0.0
-        if members := self.members(leaderboard, _BLEND_SHARE * self.time / MARGIN):
+        if members := self.members(leaderboard, policy.BLEND_SHARE * self.time_to_share / MARGIN):
             blend = self.store.blend_of(members)
             if not self.store.has_blended(members):
                 blend, blending = _as_one(members), self._blending(members)
             finalists = [blend, *finalists] if blend else finalists
-        share = _SHARE if self.config.reruns is None else _ASKED_SHARE
+        share = policy.RERUN_SHARE if self.config.reruns is None else policy.ASKED_RERUN_SHARE
         default = leaderboard.defaults.get(leaderboard.leader.model)
-        most = _GIVE_BACK_SHARE * self.time / MARGIN
-        seconds = share * self.time / MARGIN + self.giving_back(finalists[0], most)
+        most = policy.EVERY_ROW_SHARE * self.time_to_share / MARGIN
+        seconds = share * self.time_to_share / MARGIN + self.giving_back(finalists[0], most)
         return (
             MARGIN * (blending + self.design(finalists, default, seconds, most).seconds)
             + _SLACK_SECONDS
@@ -74,7 +83,7 @@ class CostModel:
         members: list[Trial] = []
         for trial in ranked if self.config.blend else ():
             more = [*members, trial]
-            if len(more) <= _MEMBERS and (
+            if len(more) <= policy.BLEND_MEMBERS and (
                 not members or self._blending(more) + self.export(_as_one(more)) <= seconds
             ):
                 members = more
@@ -131,19 +140,19 @@ class CostModel:
         return work + _START_SECONDS * self.is_slow(trial)
 
     def is_slow(self, trial: Trial) -> bool:
-        """Whether that training is worth waiting for a worker."""
+        """Whether its training on every row is worth waiting for a worker."""
         return bool(self.budget.give_back_ratio) and self.on_every_row(trial) > _START_SECONDS
 
     def extension_to_retrain(self, trial: Trial) -> float:
-        """About how much more `--time` would have room for that."""
-        return MARGIN * self.on_every_row(trial) / _GIVE_BACK_SHARE + 5 * _START_SECONDS
+        """About how much more `--time` would have room to train it on every row."""
+        return MARGIN * self.on_every_row(trial) / policy.EVERY_ROW_SHARE + 5 * _START_SECONDS
 
     def giving_back(self, trial: Trial, most: float) -> float:
-        """That, if it takes no longer than `most`; else folding those rows in."""
+        """Training it on every row, if that takes at most `most`; else folding those rows in."""
         if not self.budget.give_back_ratio:
             return 0.0
         refit, most = self.on_every_row(trial), max(most, _START_SECONDS)
-        if self.store.is_exported(trial, self.config):
+        if self.store.is_exported(trial, self.config.refit):
             return refit if self.store.was_folded and refit <= most else 0.0
         return refit if refit <= most else trial.closing_seconds
 
@@ -154,7 +163,7 @@ class CostModel:
         training = self._span(
             r.result.train_seconds + r.closing_seconds
             for r in trials
-            for _ in range(store.reruns(r) - (r.name in store.lost), reruns * r.seeded)
+            for _ in range(store.reruns(r) - store.is_lost(r), reruns * r.seeded)
         )
 
         def tests(trial: Trial) -> list[float]:
@@ -178,7 +187,7 @@ class CostModel:
 
     def _blending(self, members: Sequence[Trial]) -> float:
         """Each member is fitted and scored twice: for the weights, and to validate the blend."""
-        lost = (r.result.train_seconds for r in members if r.name in self.store.lost)
+        lost = (r.result.train_seconds for r in members if self.store.is_lost(r))
         return 2 * sum(trial.closing_seconds for trial in members) + sum(lost)
 
     def _span(self, jobs: Iterable[float]) -> float:

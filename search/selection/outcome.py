@@ -1,13 +1,14 @@
-"""What the closing stage found."""
+"""What selection hands on to results."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from search.storage.trial import Trial
 from trainables.training.final import Final
 from trainables.training.served import Served
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     """A configuration, with its scores on the search's seed and then on the others."""
 
@@ -20,7 +21,7 @@ class Candidate:
     untested: str = "the time ran out"
 
     @classmethod
-    def of(cls, trial: Trial) -> "Candidate":
+    def of(cls, trial: Trial) -> Self:
         return cls(trial, [trial.result.score])
 
 
@@ -34,7 +35,7 @@ class Export:
     problem: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Selection:
     winner: Candidate
     finalists: list[Candidate]
@@ -47,4 +48,7 @@ class Selection:
     undertuned: dict[str, tuple[int, int]] = field(default_factory=dict)
     # It would have won, had there been the time to train it on every row.
     passed_over: Trial | None = None
+    # How much more --time has room to train that one on every row, or else the winner.
+    seconds_to_retrain: float = 0.0
+    # There was not the time for all reruns, tests and baselines.
     curtailed: bool = False

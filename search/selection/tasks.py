@@ -1,4 +1,4 @@
-"""What the closing stage asks of a worker. Each takes the data and the device last."""
+"""What selection asks of a worker. Each takes the data and the device last."""
 
 import time
 from collections.abc import Sequence
@@ -50,10 +50,6 @@ def serve(
     **options: Any,
 ) -> Served:
     return give_back(recipe, dataset, weights=_load(weights), steps=steps, device=device, **options)
-
-
-def is_past(deadline: float) -> bool:
-    return time.time() > deadline
 
 
 def blend(

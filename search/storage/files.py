@@ -88,8 +88,8 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write(path, json.dumps({"format_version": FORMAT_VERSION} | content, indent=2) + "\n")
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write(path, json.dumps({"format_version": FORMAT_VERSION, **content}, indent=2) + "\n")
 
 
 def mend(journal: Path) -> None:

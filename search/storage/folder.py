@@ -47,6 +47,11 @@ class Folder:
         """Where an export is put together, so that the last one stands until it is whole."""
         return self.path / ".export"
 
+    @property
+    def tune_logs(self) -> Path:
+        """What a user's Tune callbacks wrote, in a folder for each trial."""
+        return self.path / "tune"
+
     def owns(self, file: Path) -> bool:
         """Whether to write this file would spoil the search."""
         inside = file.exists() and file.resolve().is_relative_to(self.path.resolve())
@@ -80,10 +85,14 @@ def claim(
     identity: dict[str, Any],
     notes: Mapping[str, Any],
     attachments: Mapping[str, bytes],
+    defaults: Mapping[str, dict[str, Any]],
 ) -> Iterator[Folder]:
-    """Hold the folder for this search. It must be new, empty, or this same search's."""
+    """Hold the folder for this search. It must be new, empty, or this same search's.
+
+    `defaults` stand for the parameters that its models have gained since it was written.
+    """
     folder = Folder(path)
-    _check(folder, identity)
+    _check(folder, identity, defaults)
     lock = FileLock(path / _LOCK, blocking=False)
     try:
         path.mkdir(parents=True, exist_ok=True)
@@ -93,7 +102,7 @@ def claim(
     except OSError as error:
         raise InputError(f"cannot write to {path}: {error.strerror}") from None
     try:
-        _check(folder, identity)  # again, since another search may have come and gone
+        _check(folder, identity, defaults)  # again, since another search may have come and gone
         shutil.rmtree(folder.staging, ignore_errors=True)
         write_json(folder.about, {**identity, **notes})
         (path / "state").mkdir(exist_ok=True)
@@ -115,13 +124,18 @@ def claim(
         lock.release()
 
 
-def _check(folder: Folder, identity: dict[str, Any]) -> None:
+def _check(
+    folder: Folder, identity: dict[str, Any], defaults: Mapping[str, dict[str, Any]]
+) -> None:
     path = folder.path
     if not folder.about.exists():
         if path.is_dir() and any(not entry.name.startswith(".") for entry in path.iterdir()):
             raise InputError(f"{path} holds other files; choose a new or empty folder with --out")
         return
-    if difference := _difference(read_json(folder.about), json.loads(json.dumps(identity))):
+    stored = read_json(folder.about)
+    spaces = stored.get("space", {}).items()
+    stored["space"] = {model: defaults.get(model, {}) | space for model, space in spaces}
+    if difference := _difference(stored, json.loads(json.dumps(identity))):
         raise InputError(f"{path} holds another search: {difference}. Choose another with --out.")
 
 

@@ -1,7 +1,7 @@
 """What earlier commands on this folder have left, so that none of it is done twice."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -9,23 +9,20 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from search.config.search_config import SearchConfig
 from search.storage.export_files import whole_export
-from search.storage.files import DAMAGE, write_arrays
+from search.storage.files import DAMAGE, write, write_arrays
 from search.storage.folder import Folder
 from search.storage.study import Study
 from search.storage.trial import NO_TRIAL, Trial
-from search.tuning.leaderboard import Leaderboard
 from trainables.training.final import Final
 
 
 class Store:
     """Weights, reruns, test results, the latest blend and the winner that was last exported."""
 
-    def __init__(self, folder: Folder, study: Study) -> None:
-        self.folder, self.study = folder, study
-        # Trained trials whose weights are gone.
-        self.lost: set[str] = set()
+    def __init__(self, folder: Folder, study: Study, unwanted_digest: str) -> None:
+        self.folder, self.study, self._unwanted_digest = folder, study, unwanted_digest
+        self._lost: set[str] = set()
         # The folder's summary, if its export is whole.
         self.exported: dict[str, Any] | None = whole_export(folder)
         for file in folder.path.glob("state/*.safetensors"):
@@ -34,10 +31,18 @@ class Store:
             except safetensors.SafetensorError:
                 file.unlink()
 
-    def note_losses(self, leaderboard: Leaderboard) -> None:
-        kept = [r for r in leaderboard.finished if r.name in leaderboard.kept]
-        trials = filter(None, (*kept, self.winner, self._blend))
-        self.lost = {r.name for r in trials if r.seeded and not self.has_weights(r)}
+    def look_for_weights(self, trials: Iterable[Trial]) -> None:
+        """Note which of these, the last winner and the last blend have lost their weights."""
+        needed = filter(None, (*trials, self.winner, self._blend))
+        self._lost = {one.name for one in needed if one.seeded and not self.has_weights(one)}
+
+    def is_lost(self, trial: Trial) -> bool:
+        return trial.name in self._lost
+
+    def save_weights(self, trial: Trial, weights: bytes, rerun: int = 0) -> None:
+        write(self.folder.weights(trial.name, rerun), weights)
+        if not rerun:
+            self._lost.discard(trial.name)
 
     def has_weights(self, trial: Trial, rerun: int = 0) -> bool:
         return self.folder.weights(trial.name, rerun).exists()
@@ -59,15 +64,14 @@ class Store:
         number = stored["number"]
         return Trial.restore(stored) if number == NO_TRIAL else self.study.trials[number]
 
-    def is_exported(self, trial: Trial, config: SearchConfig) -> bool:
+    def is_exported(self, trial: Trial, refit: bool) -> bool:
         """Whether the folder's export is this very model, tested and served from these rows."""
         exported = self.exported and self.exported["basis"].get("export")
-        return exported == export_basis(trial, config.refit, config)
+        return exported == self.export_basis(trial, refit)
 
-    @property
-    def exported_at(self) -> float:
-        """Seconds into the search."""
-        return self.study.notes.get("exported_at", 0.0)
+    def export_basis(self, trial: Trial, refitted: bool) -> list[Any]:
+        """All that the exported files follow from, beside the data's fingerprint."""
+        return [trial.name, refitted, self._unwanted_digest]
 
     @property
     def was_folded(self) -> bool:
@@ -144,11 +148,6 @@ class Store:
         return self.folder.path / "state" / "tests" / f"{trial.name}.{rerun}{'.refit' * refit}.npz"
 
 
-def export_basis(trial: Trial, refitted: bool, config: SearchConfig) -> list[Any]:
-    """All that the exported files follow from, beside the data's fingerprint."""
-    return [trial.name, refitted, config.dataset.unwanted_digest]
-
-
 def _plain(trial: Trial) -> dict[str, object]:
-    """As the journal gives it back. A long curve is in the trial's own trial already."""
+    """As the journal gives it back. A long curve is in the trial's own entry already."""
     return json.loads(json.dumps(asdict(replace(trial, curve=trial.curve[-1:]))))

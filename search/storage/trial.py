@@ -1,4 +1,4 @@
-"""What is known of one trial. The journal keeps it whole."""
+"""What is known of one trial. The journal keeps it whole, under these field names."""
 
 import json
 import math
@@ -22,7 +22,7 @@ class Trial:
     model: str
     # Only those that have an effect.
     params: dict[str, Any]
-    # "default", "start" (the portfolio, or a warm start), "drawn", "baseline" or "blend".
+    # "default", "start" (a preset or a warm start), "drawn", "baseline" or "blend".
     origin: str = "drawn"
     # The earlier trial that this one takes up: one that time cut short, or one that is outdated.
     continues: int | None = None
@@ -38,6 +38,7 @@ class Trial:
     # Seconds into the search at which it began, and seconds of work.
     started: float = 0.0
     seconds: float = 0.0
+    # About how long it takes to build the model again, score it and write it out.
     closing_seconds: float = 0.0
     validate_every: int = 1
     threads: int = 1

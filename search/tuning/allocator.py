@@ -11,14 +11,14 @@ from search.tuning.sampler import Sampler
 
 # Each place down the leaderboard leaves a model this much of the share of the one above.
 _NEXT_SHARE = 0.5
-# So many of the leading models run all their starts before the time is shared out.
+# So many of the leading models run all their presets before the time is shared out.
 _CONTENDERS = 2
 # A model's share halves after so many trials without a gain, for each parameter searched.
 _STALE_TRIALS = 3
 
 
 class Allocator:
-    """A model's default, its starts, the best of them widened, then TPE's draws.
+    """A model's default, its presets, the best of them widened, then TPE's draws.
 
     Several models share the budget by rank.
     """
@@ -28,11 +28,15 @@ class Allocator:
     ) -> None:
         self.spaces, self.leaderboard, self.timed = spaces, leaderboard, timed
         self._samplers = {model: Sampler(space, seed) for model, space in spaces.items()}
-        self._untried = {model: list(space.starts) for model, space in spaces.items()}
+        self._untried = {model: list(space.first_points) for model, space in spaces.items()}
         # Of a space that is a grid, all points not yet tried.
         self._left = {model: list(space.grid or ()) for model, space in spaces.items()}
         self._wider = {
-            model: [one for one in map(space.widened, space.starts[1:]) if one not in space.starts]
+            model: [
+                one
+                for one in map(space.widened, space.first_points[1:])
+                if one not in space.first_points
+            ]
             for model, space in spaces.items()
         }
         self._begun: Counter[str] = Counter()
@@ -47,12 +51,12 @@ class Allocator:
 
     def next(self, number: int, running: Collection[Trial]) -> Trial:
         model = self._next_model(running)
-        default, left = self.spaces[model].starts[0], self._left[model]
+        default, left = self.spaces[model].first_points[0], self._left[model]
         if default in self._untried[model] and (left == [default] or self._wants_default(model)):
             origin, params = "default", default
-        elif starts := self._starts_left(model):
-            origin, params = "start", starts[0]
-        elif wider := self._wider_start(model):
+        elif presets := self._presets_left(model):
+            origin, params = "start", presets[0]
+        elif wider := self._wider_preset(model):
             origin, params = "drawn", wider
         else:
             origin, params = "drawn", self._samplers[model].draw(number)
@@ -66,11 +70,13 @@ class Allocator:
         """Take note of a trial that has begun, in this command or an earlier one."""
         if trial.model in self.spaces:
             self._begun[trial.model] += 1
+            # An earlier release's trial lacks the parameters that have been added since.
+            point = self.spaces[trial.model].point(trial.params)
             for lists in self._untried, self._left, self._wider:
-                lists[trial.model] = [one for one in lists[trial.model] if one != trial.params]
+                lists[trial.model] = [one for one in lists[trial.model] if one != point]
 
     def learn(self, trial: Trial) -> None:
-        """Take in a finished trial, after the leaderboard have."""
+        """Take in a finished trial, after the leaderboard has."""
         model = trial.model
         if model not in self.spaces:
             return
@@ -81,11 +87,11 @@ class Allocator:
         if not (trial.origin == "default" and trial.cut_short):
             self._samplers[model].learn(trial)
 
-    def _starts_left(self, model: str) -> list[dict[str, Any]]:
-        return [start for start in self._untried[model] if start != self.spaces[model].starts[0]]
+    def _presets_left(self, model: str) -> list[dict[str, Any]]:
+        return [one for one in self._untried[model] if one != self.spaces[model].first_points[0]]
 
-    def _wider_start(self, model: str) -> dict[str, Any] | None:
-        """Starts are narrow, to be quick. On large data the one that leads gains by width."""
+    def _wider_preset(self, model: str) -> dict[str, Any] | None:
+        """Presets are narrow, to be quick. On large data the one that leads gains by width."""
         if (leader := self.leaderboard.leaders.get(model)) is None:
             return None
         wider = self.spaces[model].widened(leader.params)
@@ -94,7 +100,7 @@ class Allocator:
     def _wants_default(self, model: str) -> bool:
         """The verdict needs the winning model's default alone, and defaults are slow."""
         leader = self.leaderboard.leader
-        if len(self.spaces) == 1 or len(self.spaces[model].starts) == 1:
+        if len(self.spaces) == 1 or len(self.spaces[model].first_points) == 1:
             return True
         return leader is not None and leader.model == model
 
@@ -104,12 +110,14 @@ class Allocator:
             if not self._begun[model]:
                 return model
         for model in models:
-            if self.spaces[model].starts[0] in self._untried[model] and self._wants_default(model):
+            if self.spaces[model].first_points[0] in self._untried[model] and self._wants_default(
+                model
+            ):
                 return model
         leaders = self.leaderboard.leaders
         ranked = sorted(leaders, key=lambda model: leaders[model].rank)
         for model in ranked[:_CONTENDERS]:
-            if model in models and (self._starts_left(model) or self._wider_start(model)):
+            if model in models and (self._presets_left(model) or self._wider_preset(model)):
                 return model
 
         def claim(model: str) -> tuple[bool, float]:

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterable
 
+from search.config.policy import FINALISTS
 from search.storage.trial import Trial
-
-FINALISTS = 3
 
 
 class Leaderboard:

@@ -3,21 +3,19 @@
 import math
 from dataclasses import dataclass, field
 
-from search.config.budget import Budget
-from search.tuning.pruner import Pruner
+from search.tuning.pruner import Pruner, TimeLimit
 from trainables.training.trainer import Curve, Recipe, Validation
 
 
-@dataclass(frozen=True, kw_only=True)
+# Tune would put its text, checkpoint and all, into the trial's name.
+@dataclass(frozen=True, kw_only=True, repr=False)
 class TrialSpec:
     recipe: Recipe
     threads: int
-    budget: Budget
-    # When to stop for others' sake, and how long to run at the most.
-    deadline: float
-    allowance: float = math.inf
-    # None for a trial that is never stopped early.
-    pruner: Pruner | None = None
+    time_limit: TimeLimit
+    pruner: Pruner
+    # A step or a validation that takes longer has hung.
+    longest_call: float = math.inf
     # Weights that score less are not worth sending.
     to_keep: float = -math.inf
     # From this score on it leads its model, and so is worth saving often.

@@ -4,15 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
 from optuna.trial import FrozenTrial, TrialState
 
-from search.config.space import Space
+from search.config.space import Space, distribution
 from search.storage.trial import Trial
 from trainables.params import Choice, Domain
 
@@ -74,11 +68,3 @@ def _suggest(asked: optuna.Trial, name: str, domain: Domain) -> None:
         asked.suggest_int(name, domain.low, domain.high, log=domain.log)
     else:
         asked.suggest_float(name, domain.low, domain.high, log=domain.log)
-
-
-def distribution(domain: Domain) -> BaseDistribution:
-    if isinstance(domain, Choice):
-        return CategoricalDistribution(domain.values)
-    if isinstance(domain.low, int) and isinstance(domain.high, int):
-        return IntDistribution(domain.low, domain.high, log=domain.log)
-    return FloatDistribution(domain.low, domain.high, log=domain.log)

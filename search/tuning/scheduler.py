@@ -1,42 +1,34 @@
 """The search's decisions: which trial starts, which stops, and what of it is kept."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from threading import Event
 
+from search.config import policy
 from search.config.budget import Budget
 from search.config.search_config import SearchConfig
-from search.execution.watchdog import slow_seconds
-from search.selection.cost import CostModel
 from search.storage.files import write
-from search.storage.folder import Folder
 from search.storage.store import Store
-from search.storage.study import STATES, Study
+from search.storage.study import STATES
 from search.storage.trial import Trial
 from search.tuning.allocator import Allocator
+from search.tuning.callbacks import Callback
 from search.tuning.follow_ups import cut_by_time, follow_up, to_continue, to_rescore
+from search.tuning.hangs import longest_call, longest_silence
 from search.tuning.leaderboard import Leaderboard
 from search.tuning.messages import TrialReport, TrialSpec
-from search.tuning.pruner import Pruner
+from search.tuning.pruner import Pruner, TimeLimit
+from search.tuning.result import StopReason, TuningResult
 from trainables.model import Learner
 
-# The published defaults often need hours. They get this share of all cores' time, and no more of
-# the clock's than lets the closing stage train them again.
-_DEFAULT_SHARE, _DEFAULT_CLOCK_SHARE = 0.04, 0.12
-# A trial is not started with less time than this to run.
-_SHORTEST_TRIAL_SECONDS = 1.0
 # Trials watch the clock themselves; this is how late one may be before it is abandoned.
 _GRACE_SECONDS = 0.5
 # With this many failures and not one score, the fault is not in the parameters.
 _HOPELESS_FAILURES = 20
 # A trial that loses its worker this often, with no checkpoint between, is taken for the cause.
 _LOSSES = 3
-# When the time ends, a user's model that has been silent this much longer than usual has hung.
-_SILENT_SECONDS = 3.0
-TIME_IS_UP = "the time is up"
 
 
 class Scheduler:
@@ -44,17 +36,17 @@ class Scheduler:
         self,
         config: SearchConfig,
         models: Collection[str],
-        folder: Folder,
-        study: Study,
+        store: Store,
         budget: Budget,
+        *,
         interrupted: Event,
+        reserve: Callable[[Leaderboard, Budget], float],
+        callback: Callback,
     ) -> None:
-        """`models` are those of the config that get trials, in the order of their first."""
-        self.config, self.folder, self.study = config, folder, study
-        self.budget, self.interrupted = budget, interrupted
-        self.on_finish: Callable[[Trial], None] = lambda trial: None
-        self.store = Store(folder, study)
-        self.costs = CostModel(config, budget, self.store)
+        """`models` get trials, in this order at first. `reserve` gives selection's seconds."""
+        self.config, self.store, self.budget = config, store, budget
+        self.folder, self.study = store.folder, (study := store.study)
+        self.interrupted, self._reserve, self._callback = interrupted, reserve, callback
         self.leaderboard = Leaderboard()
         spaces = {model: config.models[model].space for model in models}
         self.allocator = Allocator(spaces, config.seed, self.leaderboard, budget.timed)
@@ -70,13 +62,11 @@ class Scheduler:
             if not trial.outdated:
                 self.allocator.note(trial)
                 self.allocator.learn(trial)
-        self.store.note_losses(self.leaderboard)
-        left = budget.end - time.time()
+        store.look_for_weights(one for one in study.trials if one.name in self.leaderboard.kept)
         earlier = to_rescore(study.trials)
-        earlier += to_continue(study.trials, self.leaderboard, self._is_saved, left)
+        earlier += to_continue(study.trials, self.leaderboard, self._is_saved, budget.left)
         self.follow_ups = [trial for trial in earlier if trial.model in models]
-        # An interrupted trial that leads: it is exported, and goes on from its checkpoint later.
-        self.unfinished: Trial | None = None
+        self._unfinished: Trial | None = None
         self._failed_before = self.leaderboard.counts["failed"]
         self._weights: dict[int, bytes] = {}
         self._losses: Counter[int] = Counter()
@@ -86,45 +76,51 @@ class Scheduler:
         self._paused = {trial.name for trial in cut_by_time(study.trials, self.leaderboard)}
         self.replan()
 
-    @property
-    def leader(self) -> Trial:
-        """The trial to export, once there is one."""
-        return self.unfinished or self.leaderboard.finalists[0]
+    def result(self) -> TuningResult:
+        return TuningResult(
+            trials=tuple(self.study.trials),
+            leaderboard=Leaderboard(self.leaderboard.finished),
+            unfinished=self._unfinished,
+            follow_ups=frozenset(trial.name for trial in self.follow_ups),
+            budget=self.budget,
+        )
 
-    def why_not_more(self, needed_seconds: float = _SHORTEST_TRIAL_SECONDS) -> str | None:
-        """Why no further trial may start, if none may."""
-        leaderboard = self.leaderboard
+    def why_not_more(self, seconds: float = policy.SHORTEST_TRIAL_SECONDS) -> StopReason | None:
+        """Why no further trial may start, if it needs this long."""
         if self.interrupted.is_set():
-            return "it was interrupted"
-        if len(leaderboard.finished) + len(self.running) >= self.budget.trials:
-            return "all trials asked for have run"
+            return StopReason.INTERRUPTED
+        if self.trials_left() <= 0:
+            return StopReason.TRIALS
         if not (self.waiting or self.follow_ups or self.allocator.open_models()):
-            return "every configuration in the space has been tried"
-        if time.time() + needed_seconds > self.deadline:
-            return TIME_IS_UP
-        failed = leaderboard.counts["failed"] - self._failed_before
-        if not leaderboard.leader and failed >= _HOPELESS_FAILURES:
-            return "every trial so far has failed"
+            return StopReason.SPACE
+        if self.budget.is_past(self.deadline - seconds):
+            return StopReason.TIME
+        failed = self.leaderboard.counts["failed"] - self._failed_before
+        if not self.leaderboard.leader and failed >= _HOPELESS_FAILURES:
+            return StopReason.FAILURES
         return None
+
+    def trials_left(self) -> float:
+        return self.budget.trials - len(self.leaderboard.finished) - len(self.running)
 
     def is_over(self) -> bool:
         """Whether to stop now, without waiting for anything."""
-        if self.interrupted.is_set() or time.time() > self.deadline + _GRACE_SECONDS:
+        if self.interrupted.is_set() or self.budget.is_past(self.deadline + _GRACE_SECONDS):
             return True
         return not self.running and self.why_not_more() is not None
 
     def replan(self) -> None:
-        """Set when searching must stop, for the best trials so far to be confirmed in time."""
+        """Set when trials must stop, for the best so far to be confirmed in time."""
         leaderboard = self.leaderboard
         for trial in self.running.values():
             if trial.beats(leaderboard.leaders.get(trial.model)):
                 leaderboard = leaderboard.including(trial)
-        self.deadline = self.budget.end - self.costs.reserve(leaderboard)
+        self.deadline = self.budget.end - self._reserve(leaderboard, self.budget)
 
     def grant(self, seconds: float) -> None:
         """See to it that at least this much time is left."""
-        start = max(self.budget.start, time.time() + seconds - self.budget.seconds)
-        self.budget = self.costs.budget = replace(self.budget, start=start)
+        start = max(self.budget.start, self.budget.clock() + seconds - self.budget.seconds)
+        self.budget = replace(self.budget, start=start)
         self.replan()
 
     def to_rescore(self) -> int:
@@ -138,9 +134,10 @@ class Scheduler:
         least = len(self.leaderboard.finished) + len(self.waiting) + self.to_rescore()
         self.budget = replace(self.budget, trials=least if only else max(self.budget.trials, least))
 
-    def start(self, threads: int) -> tuple[int, TrialSpec]:
+    def start(self, threads: int, slots: int = 1) -> tuple[int, TrialSpec]:
+        """The next trial's number and its work. `slots` is how many can run at once."""
         trial = self.waiting.pop(0) if self.waiting else self._begin(threads)
-        self.running[trial.number], self._heard[trial.number] = trial, (time.time(), 0.0)
+        self.running[trial.number] = trial
         checkpoint, budget = self.folder.checkpoint(trial.name), self.budget
         trained = None
         if (earlier := self._rescores(trial)) and (weights := self.store.weights(earlier)):
@@ -148,19 +145,18 @@ class Scheduler:
         if not (checkpoint.exists() or trained):  # else retraining must take its sums as they did
             trial.threads = threads
         outdated, trial.outdated = trial.outdated, False
-        allowance = math.inf
+        time_limit = TimeLimit(budget=budget, deadline=self.deadline)
         alone = min(budget.trials, self.config.models[trial.model].space.size) == 1
         if trial.origin == "default" and not alone and (trial.continues is None or earlier):
-            share = min(_DEFAULT_SHARE * max(1, self.costs.slots), _DEFAULT_CLOCK_SHARE)
-            allowance = share * budget.seconds
-        leader = self.leaderboard.leaders.get(trial.model)
+            time_limit = TimeLimit.of_default(budget, self.deadline, slots)
+        leader, recipe = self.leaderboard.leaders.get(trial.model), self.config.recipe(trial)
+        self._callback.on_trial_start(trial)
         return trial.number, TrialSpec(
-            recipe=self.config.recipe(trial),
+            recipe=recipe,
             threads=trial.threads,
-            budget=budget,
-            deadline=self.deadline,
-            allowance=allowance,
-            pruner=self._pruner(trial),
+            time_limit=time_limit,
+            pruner=Pruner.of(trial, self.leaderboard, budget.seconds),
+            longest_call=longest_call(recipe, self.config.dataset.training, budget),
             to_keep=self.leaderboard.score_to_keep(trial),
             to_lead=leader.result.score if leader and trial.continues is None else -math.inf,
             checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
@@ -168,29 +164,36 @@ class Scheduler:
             trained=trained,
         )
 
-    def report(self, number: int, progress: TrialReport) -> bool:
+    def note_alive(self, number: int) -> None:
+        """The trial has reached its worker, or has reported."""
+        now = self.budget.clock()
+        heard_at, silence = self._heard.get(number, (now, 0.0))
+        self._heard[number] = now, max(silence, now - heard_at)
+
+    def report(self, number: int, report: TrialReport) -> bool:
         """Take in a trial's progress, and say whether it goes on."""
-        trial, (heard_at, silence) = self.running[number], self._heard[number]
-        self._heard[number] = time.time(), max(silence, time.time() - heard_at)
-        trial.started = trial.started or max(0, self.budget.spent - progress.seconds)
-        trial.seconds = max(trial.seconds, progress.seconds) if progress.error else progress.seconds
-        trial.device, trial.node, trial.gpus = progress.device, progress.node, progress.gpus
-        if progress.error:
-            self._finish(trial, "failed", progress.error)
+        self.note_alive(number)
+        trial = self.running[number]
+        trial.started = trial.started or max(0, self.budget.spent - report.seconds)
+        trial.seconds = max(trial.seconds, report.seconds) if report.error else report.seconds
+        trial.device, trial.node, trial.gpus = report.device, report.node, report.gpus
+        if report.error:
+            self._finish(trial, "failed", report.error)
             return False
-        trial.curve[progress.offset :] = progress.curve
-        trial.best, trial.closing_seconds = progress.best, progress.closing_seconds
-        trial.validate_every = progress.validate_every
-        if progress.weights:
-            self._weights[number] = progress.weights
-        if progress.checkpoint:
-            write(self.folder.checkpoint(trial.name), progress.checkpoint)
-            self.study.note("seconds", self.budget.spent)
+        trial.curve[report.offset :] = report.curve
+        trial.best, trial.closing_seconds = report.best, report.closing_seconds
+        trial.validate_every = report.validate_every
+        if report.weights:
+            self._weights[number] = report.weights
+        if report.checkpoint:
+            write(self.folder.checkpoint(trial.name), report.checkpoint)
+            self.study.note_spent(self.budget.spent)
             del self._losses[number]
-        ended = progress.ended
-        # The trial has the pruner of when it began, and others may have finished since.
-        if not ended and (pruner := self._pruner(trial)):
-            ended = pruner.why_stop(trial.curve)
+        for epoch, score, _ in report.curve:
+            self._callback.on_validation(trial, epoch, score)
+        # The worker knows the leader of when it began, and others may have finished since.
+        pruner = Pruner.of(trial, self.leaderboard, self.budget.seconds)
+        ended = report.ended or pruner.why_stop(trial.curve)
         if ended and (earlier := self._rescores(trial)) and self.store.has_weights(earlier):
             ended = earlier.reason  # its training is that trial's
         if ended:
@@ -210,11 +213,14 @@ class Scheduler:
                 number, f"its worker died {_LOSSES} times: it crashed, exited or lacked memory"
             )
             return False
-        trial = self.running.pop(number)
-        trial.best, trial.curve = None, []
-        self._weights.pop(number, None)
-        self.waiting.append(trial)
+        self.put_back(number)
         return True
+
+    def put_back(self, number: int) -> None:
+        """The trial runs again, from its checkpoint if it has one."""
+        trial, _ = self._release(number)
+        trial.best, trial.curve = None, []
+        self.waiting.append(trial)
 
     def halt(self) -> None:
         """Close the running trials that count. The others run again if the search is resumed."""
@@ -228,8 +234,8 @@ class Scheduler:
                 self._end(trial, "time")
         elif scored and (trial := scored[0]).beats(self.leaderboard.leader):
             if self.folder.checkpoint(trial.name).exists():
-                write(self.folder.weights(trial.name), self._weights[trial.number])
-                self.unfinished = replace(trial, reason="interrupt")
+                self.store.save_weights(trial, self._weights[trial.number])
+                self._unfinished = replace(trial, reason="interrupt")
             else:
                 self._end(trial, "interrupt")
         self.waiting += self.running.values()
@@ -257,22 +263,13 @@ class Scheduler:
         return earlier if earlier and earlier.outdated else None
 
     def _hung_for(self, trial: Trial) -> float:
-        if self.config.models[trial.model].code is None:
+        if self.config.models[trial.model].code is None or trial.number not in self._heard:
             return 0.0
         heard_at, longest = self._heard[trial.number]
         known = self.leaderboard.leaders.get(trial.model, trial)
         usual = max(longest, trial.closing_seconds, known.closing_seconds)
-        limit = _SILENT_SECONDS + 3 * usual + slow_seconds(self.config.dataset.training)
-        silence = time.time() - heard_at
-        return silence if silence > limit else 0.0
-
-    def _pruner(self, trial: Trial) -> Pruner | None:
-        if trial.origin == "default" and self.budget.timed:
-            return None  # it has its allowance
-        leader = self.leaderboard.leaders.get(trial.model, self.leaderboard.leader)
-        if leader and leader.params == trial.params:
-            leader = None  # it is not behind its own earlier run
-        return Pruner.of(trial, leader, self.budget.seconds)
+        silence = self.budget.clock() - heard_at
+        return silence if silence > longest_silence(usual, self.config.dataset.training) else 0.0
 
     def _end(self, trial: Trial, reason: str) -> None:
         trial.reason = reason
@@ -280,17 +277,20 @@ class Scheduler:
         leads = trial.beats(self.leaderboard.leaders.get(trial.model))
         self._finish(trial, "pruned" if trial.cut_short and not leads else "complete", reason)
 
+    def _release(self, number: int) -> tuple[Trial, bytes | None]:
+        self._heard.pop(number, None)
+        return self.running.pop(number), self._weights.pop(number, None)
+
     def _finish(self, trial: Trial, state: str, reason: str) -> None:
         trial.state, trial.reason = state, reason
-        del self.running[trial.number], self._heard[trial.number]
-        weights = self._weights.pop(trial.number, None)
+        _, weights = self._release(trial.number)
         self.leaderboard.add(trial)
         # In this order, a crash at any point leaves the journal's leaders with their weights.
         if trial.name in self.leaderboard.kept:
             assert weights is not None
-            write(self.folder.weights(trial.name), weights)
+            self.store.save_weights(trial, weights)
         self.study.tell(trial)
-        self.study.note("seconds", self.budget.spent)
+        self.study.note_spent(self.budget.spent)
         if reason == "time" and (trial.origin != "default" or trial is self.leaderboard.leader):
             self._paused.add(trial.name)
         open_ = [*self.running.values(), *self.waiting]
@@ -299,4 +299,4 @@ class Scheduler:
         self.folder.keep_checkpoints(self._paused | {r.name for r in open_})
         self.allocator.learn(trial)
         self.replan()
-        self.on_finish(trial)
+        self._callback.on_trial_end(trial)

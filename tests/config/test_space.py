@@ -54,7 +54,7 @@ def test_the_journal_holds_only_values_that_ran(no_ray):
 def test_the_sampler_is_not_told_of_a_point_outside_the_ranges():
     space = Space.build(LightGCNParams, {})
     told, untold = Sampler(space, 0), Sampler(space, 0)
-    told.learn(scored(0, space.starts[0], 0.9))
+    told.learn(scored(0, space.first_points[0], 0.9))
     for number in range(1, 9):
         drawn = told.draw(number)
         assert drawn == untold.draw(number)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from search.execution.resources import Machines
 from search.storage.study import read_journal
 from tests.helpers import SLOW_MODEL, write_split
 from tests.launching import Launch, own_mounts, retrain, search, summary, trials
@@ -24,9 +23,10 @@ JOINING = {
 def start_node(tmp_path):
     nodes = []
 
-    def start_node(*arguments, prefix=()):
+    def start_node(*arguments, prefix=(), **variables):
         script = ROOT / "tests" / "node.py"
-        node = Launch(tmp_path / "nodes", "-P", script, *arguments, prefix=prefix, **JOINING)
+        variables |= JOINING
+        node = Launch(tmp_path / "nodes", "-P", script, *arguments, prefix=prefix, **variables)
         nodes.append(node)
         node.wait_until(lambda: node.out.endswith("\n") or node.process.poll() is not None)
         assert node.process.poll() is None, node.err
@@ -79,20 +79,23 @@ def test_workers_that_see_no_file_come_and_go(start_node, tmp_path):
     assert (again["valid"], again["test"]) == (result["valid"], result["test"])
 
 
-def test_an_impossible_request_ends_unless_the_cluster_can_grow(start_node, tmp_path):
-    head, address = start_node("head", 1)
+def test_an_impossible_request_ends_at_once_on_a_fixed_cluster(start_node, tmp_path):
+    _, address = start_node("head", 1)
     line = f"--model mf --data sample --trials 2 --gpus-per-trial 1 --address {address}"
     refusal = "asks for 1 core and 1 GPU, but the cluster's nodes have 1 cores and 0 GPUs"
-    assert refusal in search(tmp_path, line, **JOINING).finish(1).err.splitlines()[-1]
+    assert search(tmp_path, line, **JOINING).finish(1).err.endswith(f"{refusal}\n")
 
-    head.process.stdin.write(b"gpu-workers\n"), head.process.stdin.flush()
-    head.wait_until(lambda: "noted" in head.out)
+
+def test_an_autoscaler_is_asked_for_many_slots_and_named_if_no_node_comes(start_node, tmp_path):
+    head, address = start_node("head", 0, RAY_NODE_TYPE_NAME="head")  # as an autoscaler sets it
+    line = f"--model mf --data sample --time 14s --gpus-per-trial 1 --address {address}"
     waiting = search(tmp_path, line, **JOINING)
     waiting.wait_until(lambda: "Waiting for the autoscaler" in waiting.err)
-    time.sleep(1)
-    assert waiting.process.poll() is None
-    waiting.process.send_signal(signal.SIGINT)
-    waiting.finish(130)
+    head.process.stdin.write(b"16\n"), head.process.stdin.flush()
+    head.wait_until(lambda: "16 requests wait" in head.out, seconds=20)
+    last = waiting.finish(1).err.splitlines()[-1]
+    assert "The autoscaler added no such node" in last
+    assert "quota" in last
 
 
 def test_an_address_where_nothing_listens_is_an_error_at_once(tmp_path):
@@ -101,20 +104,3 @@ def test_an_address_where_nothing_listens_is_an_error_at_once(tmp_path):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         launch = search(tmp_path, f"--model mf --data sample --address {address}", **JOINING)
         assert f"cannot reach Ray at {address}" in launch.finish(1).err.splitlines()[-1]
-
-
-@pytest.mark.parametrize(
-    ("asked", "nodes", "memory", "gpus", "count"),
-    [
-        ({}, [{"CPU": 8}], 1e8, 0, 8),
-        ({}, [{"CPU": 8, "GPU": 2}], 1e10, 1, 2),
-        ({}, [{"CPU": 16, "GPU": 2}], 1e8, 0.25, 8),
-        ({}, [{"GPU": 1}, {"CPU": 4}], 1e8, 0, 4),
-        ({"gpus_per_trial": 0}, [{"CPU": 8, "GPU": 2}], 1e8, 0, 8),
-        ({"gpus_per_trial": 0.4}, [{"CPU": 8, "GPU": 3}, {"CPU": 4}], 1e8, 0.4, 6),
-        ({"cpus_per_trial": 2}, [{"CPU": 3}, {"CPU": 3}], 1e8, 0, 2),
-    ],
-)
-def test_trials_fill_the_machines(asked, nodes, memory, gpus, count):
-    slot = Machines(**asked).slot(nodes, memory)
-    assert (slot.gpus, slot.count(nodes)) == (gpus, count)

@@ -11,7 +11,7 @@ import pytest
 from ray.exceptions import OutOfMemoryError
 
 from search import api, run
-from search.execution.cluster import local_resources
+from search.execution.embedded_ray import local_resources
 from search.storage.study import read_journal
 from tests.helpers import SLOW_MODEL, write_split
 from tests.launching import own_mounts, search, summary, trials

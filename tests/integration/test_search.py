@@ -15,7 +15,7 @@ import yaml
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from search import api, run
-from search.execution.cluster import local_resources
+from search.execution.embedded_ray import local_resources
 from tests.helpers import write_split
 from tests.launching import retrain, search, summary, trials
 from tests.reading import named

@@ -1,7 +1,6 @@
 """The search's decisions, with made-up progress and no Ray."""
 
 import math
-import time
 from collections import Counter
 from dataclasses import replace
 from threading import Event
@@ -13,10 +12,14 @@ import torch
 from search.config.budget import Budget
 from search.config.search_config import ModelSpec, SearchConfig
 from search.config.space import Space
+from search.selection.cost import CostModel
 from search.storage.folder import Folder
+from search.storage.store import Store
 from search.storage.study import Study
+from search.tuning.callbacks import Callback
 from search.tuning.messages import TrialReport
 from search.tuning.pruner import Pruner
+from search.tuning.result import StopReason
 from search.tuning.scheduler import Scheduler
 from trainables.data.source import Source
 from trainables.models import find_model
@@ -29,7 +32,7 @@ def open_search(tmp_path, samples):
     def open_search(settings=(), folder=tmp_path, models=("lightgcn",), reruns=None, **limits):
         (folder / "state").mkdir(exist_ok=True, parents=True)
         spaces = {name: Space.build(find_model(name).Params, dict(settings)) for name in models}
-        plan = SearchConfig(
+        config = SearchConfig(
             models={name: ModelSpec(name, space) for name, space in spaces.items()},
             metric="recall@20",
             seed=3,
@@ -37,10 +40,24 @@ def open_search(tmp_path, samples):
             dataset=samples["recommend"],
             reruns=reruns,
         )
-        study, budget = Study(Folder(folder).journal), Budget(start=time.time(), **limits)
-        return Scheduler(plan, models, Folder(folder), study, budget, Event())
+        store = Store(Folder(folder), Study(Folder(folder).journal), "")
+        return Scheduler(
+            config,
+            models,
+            store,
+            Budget(start=0, clock=lambda: 0, **limits),
+            interrupted=Event(),
+            reserve=lambda leaderboard, budget: costs(config, store, budget).reserve(leaderboard),
+            callback=Callback(),
+        )
 
     return open_search
+
+
+def costs(config, store, budget, slots=1):
+    return CostModel(
+        config=config, budget=budget, store=store, time_to_share=budget.seconds, slots=slots
+    )
 
 
 def curve_of(scores, pace=1.0):
@@ -82,7 +99,7 @@ def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     assert any(params["own_weight"] % 1 > 0 for params in rest[5:])
 
 
-def test_a_leading_start_is_tried_wider_once(open_search):
+def test_a_leading_preset_is_tried_wider_once(open_search):
     scheduler = open_search()
     _, _, best, _, wider, later = (
         run(scheduler, [score], "epochs") for score in (0.1, 0.2, 0.3, 0.2, 0.2, 0.2)
@@ -96,7 +113,7 @@ def test_a_leading_start_is_tried_wider_once(open_search):
 )
 def test_widening_stays_in_the_users_space(sizes, wider):
     space = Space.build(LightGCNParams, {"embedding_dim": sizes})
-    assert space.widened(space.starts[0]) == space.starts[0] | {"embedding_dim": wider}
+    assert space.widened(space.first_points[0]) == space.first_points[0] | {"embedding_dim": wider}
 
 
 def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
@@ -110,7 +127,7 @@ def test_a_trial_stops_when_it_is_level_and_behind_but_not_while_it_climbs():
     assert replace(mark, budget=math.inf).why_stop(curve_of([0.2] * 5, pace=10)) is None
 
 
-def test_a_start_may_lie_level_for_a_while(open_search):
+def test_a_preset_may_lie_level_for_a_while(open_search):
     scheduler = open_search(seconds=1000)
     run(scheduler, [0.4], "epochs")
     start = run(scheduler, [0.1] * 79)
@@ -174,7 +191,7 @@ def test_an_interrupted_long_trial_is_exported_and_stays_open(open_search):
     run(scheduler, [0.1], "epochs"), run(scheduler, [0.5], checkpoint=saved)
     scheduler.interrupted.set()
     scheduler.halt()
-    assert (scheduler.unfinished.number, len(scheduler.leaderboard.finished)) == (1, 1)
+    assert (scheduler.result().unfinished.number, len(scheduler.leaderboard.finished)) == (1, 1)
     number, job = open_search().start(1)
     assert (number, job.checkpoint) == (1, saved)
 
@@ -209,7 +226,7 @@ def test_the_budget_moves_to_the_model_that_wins(open_search):
     assert list(scheduler.leaderboard.defaults) == ["ngcf"]
 
 
-def test_the_two_leading_models_run_their_starts_before_any_draw(open_search):
+def test_the_two_leading_models_run_their_presets_before_any_draw(open_search):
     scheduler = open_search(models=("ease", "mf", "lightgcn"))
     for number in range(12):
         trial, job = scheduler.start(1)
@@ -224,12 +241,12 @@ def test_the_two_leading_models_run_their_starts_before_any_draw(open_search):
 def test_time_is_kept_back_for_the_refit(open_search):
     scheduler = open_search(seconds=100, refit_ratio=1.1)
     _, first = scheduler.start(1)
-    assert first.allowance < 15
+    assert first.time_limit.allowance < 15
     scheduler.report(0, progress([0.1], "epochs", train_seconds=1))
     run(scheduler, [0.15], "epochs", train_seconds=40)
     number, third = scheduler.start(1)
-    assert third.allowance == math.inf
-    assert 44 < first.deadline - third.deadline < 60
+    assert third.time_limit.allowance == math.inf
+    assert 44 < first.time_limit.deadline - third.time_limit.deadline < 60
     assert not scheduler.is_over()
     scheduler.report(number, progress([0.2], train_seconds=90))
     assert scheduler.is_over()
@@ -243,13 +260,11 @@ def test_time_is_kept_back_for_the_refit(open_search):
 @pytest.mark.parametrize("cost", [0.1, 2, 5, 12, 30, 100])
 def test_confirming_takes_no_more_than_its_share(open_search, cost):
     scheduler = open_search(seconds=180)
-    scheduler.costs.slots = 2
+    model = costs(scheduler.config, scheduler.store, scheduler.budget, slots=2)
     for score in (0.1, 0.2, 0.3, 0.4):
         run(scheduler, [score], "epochs", train_seconds=cost)
-    leaderboard, reserve = scheduler.leaderboard, scheduler.costs.reserve(scheduler.leaderboard)
-    design = scheduler.costs.design(
-        leaderboard.finalists, leaderboard.defaults["lightgcn"], reserve, 0
-    )
+    leaderboard, reserve = scheduler.leaderboard, model.reserve(scheduler.leaderboard)
+    design = model.design(leaderboard.finalists, leaderboard.defaults["lightgcn"], reserve, 0)
     assert reserve < 0.21 * 180
     assert (design.reruns > 0) == (cost < 30)
     assert (len(design.finalists), design.reruns) == (3, 2) or cost > 5
@@ -259,7 +274,7 @@ def test_reasons_to_stop(open_search, tmp_path):
     fixed = open_search(LightGCNParams().model_dump(), folder=tmp_path / "fixed", trials=5)
     assert fixed.why_not_more() is None
     run(fixed, [0.1], "epochs")
-    assert "every configuration" in fixed.why_not_more()
+    assert fixed.why_not_more() is StopReason.SPACE
     failing = open_search()
     while not failing.why_not_more():
         failing.fail(failing.start(1)[0], "broken")

@@ -16,6 +16,10 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ENDINGS = r"(\.(csv|tsv|txt|dat|inter|jsonl?))?\.\w+$"
 
 
+def _flag(placeholder: str | None, meaning: str, default: Any = None, **limits: Any) -> Any:
+    return Field(default, title=placeholder, description=meaning, **limits)
+
+
 class Source(BaseModel):
     """Every field but `location` is the flag of the same name."""
 
@@ -23,25 +27,45 @@ class Source(BaseModel):
 
     # One of NAMES, or a path.
     location: str
-    features: str | None = None
-    id_column: str | None = None
-    columns: str | None = None
-    header: bool | None = None
-    layout: Literal["table", "lists", "baskets", "matrix"] | None = None
-    separator: str | None = Field(default=None, min_length=1)
-    encoding: str | None = None
-    sheet: str | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
-    events: str | None = None
-    min_rating: float | None = None
-    k_core: int = Field(default=0, ge=0)
+    features: str | None = _flag(
+        "FILE", "node features for a link model: a table, JSON lists or an array"
+    )
+    id_column: str | None = _flag("NAME|N", "the column of --features that holds the nodes")
+    columns: str | None = _flag(
+        "ROLES", "in order, as item,user,rating,time; or by name, as user=who,item=what"
+    )
+    header: bool | None = _flag(None, "whether the first row names the columns")
+    layout: Literal["table", "lists", "baskets", "matrix"] | None = _flag(
+        "KIND", "table (a pair a line), lists (a user, then items), baskets or matrix"
+    )
+    separator: str | None = _flag("TEXT", "such as ';', '::', tab or space", min_length=1)
+    encoding: str | None = _flag(
+        "NAME", "such as cp1251; UTF-8, UTF-16 and Windows-1252 need no flag"
+    )
+    sheet: str | None = _flag(
+        "NAME", "which sheet, zipped file, matrix or split, where there are several"
+    )
+    date_order: Literal["dmy", "mdy"] | None = _flag(
+        "dmy|mdy", "how to read dates such as 01/02/2024"
+    )
+    events: str | None = _flag("KIND,KIND", "the kinds of event that count, such as purchase,cart")
+    min_rating: float | None = _flag("X", "keep rows rated X or more")
+    k_core: int = _flag("N", "keep users and items, or nodes, that have N pairs or more", 0, ge=0)
     # These three are None until the data has settled them.
-    split: Literal["random", "user", "time", "latest", "leave-one-out"] | None = None
-    bipartite: bool | None = None
-    non_edges: Literal["uniform", "matched"] | None = None
-    scale_features: bool = True
-    ratios: tuple[float, float, float] = (0.8, 0.1, 0.1)
-    split_seed: int = Field(default=0, ge=0)
+    split: Literal["random", "user", "time", "latest", "leave-one-out"] | None = _flag(
+        "KIND", "random, user, time, latest or leave-one-out (default: time, if there are times)"
+    )
+    bipartite: bool | None = _flag(None, "whether a graph has two sides, such as drugs and targets")
+    non_edges: Literal["uniform", "matched"] | None = _flag(
+        "KIND", "uniform, or matched: isolated nodes are as common as in the held-out edges"
+    )
+    scale_features: bool = _flag(
+        None, "put each feature column on a scale of 0 to 1 (default: yes)", True
+    )
+    ratios: tuple[float, float, float] = _flag(
+        "A/B/C", "train, validation and test shares (default: 80/10/10)", (0.8, 0.1, 0.1)
+    )
+    split_seed: int = _flag("N", "decides the split (default: 0)", 0, ge=0)
 
     @field_validator("separator")
     @classmethod
@@ -103,6 +127,9 @@ class Source(BaseModel):
         for name in fields:
             if getattr(self, name) != Source.model_fields[name].default:
                 raise InputError(f"--{name.replace('_', '-')} does not apply: {reason}")
+
+
+READING_FIELDS = [name for name in Source.model_fields if name != "location"]
 
 
 def locate(data: str) -> str:

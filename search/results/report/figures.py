@@ -79,7 +79,6 @@ def importance(trials: Sequence[Trial], space: Space) -> Figure | None:
     trials = [r for r in trials if space.inside(r.params).keys() == space.domains.keys()]
     if len(trials) < IMPORTANCE_TRIALS or len(space.domains) < 2:
         return None
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(direction="maximize")
     study.add_trials([scored(r.params, space, r.result.score) for r in trials])
     with warnings.catch_warnings(action="ignore"):

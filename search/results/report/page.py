@@ -7,9 +7,9 @@ from typing import Any
 
 import jinja2
 
-from search.cli.console import params_text, spread_text
 from search.config.space import Space
 from search.results.report import figures
+from search.results.text import params_text, spread_text
 from search.storage.files import FORMAT_VERSION, read_json, write
 from search.storage.folder import Folder
 from search.storage.trial import Trial

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet
 from scipy.sparse import coo_array, issparse, save_npz
 
-from search.cli.parser import say
 from trainables.data.dataset import Task
 from trainables.data.datasets.registry import PUBLIC
 from trainables.data.readers.archive import reading_as
 from trainables.data.readers.formats import TWO_SIDED
 from trainables.errors import InputError
+from trainables.log import log
 
 _GRAPH_FILE = re.compile(r"\.(graphml|gml|net|paj)(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
 
@@ -96,7 +96,9 @@ def _features(stores: list[Any], task: Task, types: int) -> dict[str, bytes]:
     if all(getattr(store, "x", None) is None for store in stores):
         return {}
     if task != "link" or types > 1:
-        say("The graph's x is unused: only link models take features, and for one type of node.")
+        log.info(
+            "The graph's x is unused: only link models take features, and for one type of node."
+        )
         return {}
     rows = stores[0].x.detach().cpu().to_dense().float().numpy()
     arrays = {"x": rows.reshape(len(rows), -1), "ids": np.arange(len(rows))}

@@ -1,0 +1,104 @@
+"""The Ray that a search starts for itself. No other file uses Ray's private names.
+
+Stock Ray listens on every interface and asks the cloud metadata addresses where it is. It has no
+settings to prevent all of that, so these patches do. They hold only for the versions listed.
+"""
+
+import math
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import ray
+
+from search.execution.environment import variables
+from search.execution.resources import Node
+from trainables.errors import InputError
+from trainables.gpus import find_gpus
+
+# Those on which tests/integration has seen Ray stay on this machine.
+TESTED_VERSIONS = ("2.52", "2.61")
+
+
+def require_tested_version() -> None:
+    if ".".join(ray.__version__.split(".")[:2]) not in TESTED_VERSIONS:
+        raise InputError(
+            f"Ray {ray.__version__} may open ports to the network, so graphtune will not start it. "
+            f"Install ray=={TESTED_VERSIONS[-1]}.*, or start a cluster yourself and give --address."
+        )
+
+
+@contextmanager
+def embedding(scratch: str) -> Iterator[dict[str, Any]]:
+    """Yields the options of `ray.init`, with the parts of Ray that reach out switched off."""
+    require_tested_version()
+
+    from ray._private import ray_constants
+    from ray._private.accelerators import tpu
+    from ray._private.node import Node
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+    def reread_environment() -> None:
+        ray._config.initialize("")
+        AuthenticationTokenLoader.instance().reset_cache()
+
+    have, gpus = local_resources(), find_gpus()
+    confined = {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback only
+        "RAY_AUTH_MODE": "token",
+        # A token of our own, so that none is written to the home folder.
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+    }
+    with (
+        ExitStack() as stack,
+        variables(confined | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus.ids)} if gpus.ids else {})),
+        # Ray read these two from the environment when it was imported. With the second, under
+        # `uv run`, each worker would install packages from the network.
+        mock.patch.multiple(
+            ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+        ),
+        # The dashboard process, even when switched off, asks the cloud metadata addresses which
+        # cloud this is; so does the TPU probe.
+        mock.patch.object(Node, "start_api_server"),
+        mock.patch.object(tpu, "_get_tpu_metadata", return_value=None),
+    ):
+        for patch in speed_patches().values():
+            stack.enter_context(patch)
+        stack.callback(reread_environment)
+        reread_environment()
+        yield {
+            "num_cpus": int(have["CPU"]),
+            "num_gpus": int(have["GPU"]),
+            "include_dashboard": False,
+            "_temp_dir": scratch,
+            "_system_config": {"preload_python_modules": ["search.execution.trainable"]},
+        }
+
+
+def speed_patches() -> dict[str, Any]:
+    """Each brings the first trial sooner, by as much as `python -m benchmarks patches` shows."""
+    from ray._private.node import Node
+    from ray.tune.execution import class_cache
+
+    return {
+        # Tune gives its actors variables, and Ray then passes over the workers that it has started.
+        "ready workers": mock.patch.multiple(
+            class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()
+        ),
+        # Nothing here autoscales or shows workers' logs.
+        "no monitors": mock.patch.multiple(
+            Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT
+        ),
+    }
+
+
+def local_resources() -> Node:
+    from ray._private.utils import get_num_cpus
+
+    # Ray's count respects a container's quota; it overlooks `taskset` and batch schedulers.
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
+    cpus = max(1, min(get_num_cpus(override_docker_cpu_warning=True), allowed))
+    return {"CPU": cpus, "GPU": len(find_gpus().ids)}

@@ -1,0 +1,61 @@
+"""All that the rest of a search asks of Ray."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from search.config.options import Options
+from search.execution.capacity import Capacity
+from search.execution.cluster import find_address, running_ray
+from search.execution.embedded_ray import local_resources, require_tested_version
+from search.execution.executor import BackgroundTask, Executor, Job, RayExecutor, Value
+from search.execution.resources import Demand, Machines
+from search.tuning.scheduler import Scheduler
+from trainables.errors import InputError
+from trainables.gpus import find_gpus
+from trainables.log import log
+
+
+@dataclass(frozen=True)
+class Workers:
+    capacity: Capacity
+    scratch: str
+
+    @property
+    def executor(self) -> Executor:
+        return RayExecutor(self.capacity)
+
+    def submit(self, job: Job[Value], data: Any) -> BackgroundTask[Value]:
+        return BackgroundTask(job, data)
+
+    def run_trials(
+        self, scheduler: Scheduler, between: Callable[[], None], tune_callbacks: Sequence[Any]
+    ) -> None:
+        from search.execution.tune import tune_trials  # imported late: it takes a second
+
+        tune_trials(scheduler, self.capacity, self.scratch, between, tune_callbacks)
+
+
+def find_machines(options: Options) -> Machines:
+    """Refuses, before Ray starts, a trial that this machine could never run."""
+    machines = Machines(
+        address=find_address(options.get("address")),
+        cpus_per_trial=options.get("cpus_per_trial"),
+        gpus_per_trial=options.get("gpus_per_trial"),
+    )
+    if machines.address:
+        return machines
+    require_tested_version()
+    for note in find_gpus().notes:
+        log.info(note)
+    have = [local_resources()]
+    if not (slot := machines.slot(have, Demand())).count(have):
+        raise InputError(slot.refusal("this machine has", have))
+    return replace(machines, gpu_memory=find_gpus().memory)
+
+
+@contextmanager
+def connect(machines: Machines, demand: Demand) -> Iterator[Workers]:
+    with running_ray(machines.address) as scratch:
+        yield Workers(Capacity(machines, demand), scratch)
