@@ -37,9 +37,9 @@ _LONG = [searches.warprec, records.movielens, records.links, gpu]
 _LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla]
 # These import Ray or Optuna, which the `gpu` suite does without.
 if find_spec("ray") and find_spec("optuna"):
-    from benchmarks import driver, replay, soak
+    from benchmarks import driver, replay, soak, startup
 
-    _USUAL.append(driver.driver)
+    _USUAL += [driver.driver, startup.patches]
     _LONG += [replay.replay, soak.soak]
 SUITES = {suite.__name__: suite for suite in [*_USUAL, *_LONG]}
 

@@ -5,7 +5,6 @@ import random
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from threading import Event
@@ -13,35 +12,45 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.race import Bench
+from search.config.budget import Budget
+from search.config.build import build_config
+from search.execution import cluster, embedded_ray
+from search.execution.capacity import Capacity
+from search.execution.resources import Demand, Machines
+from search.execution.trainable import ModelTrainable
+from search.execution.tune import tune_trials
+from search.results.trials_csv import TrialsCsv
+from search.storage.folder import Folder
+from search.storage.store import Store
+from search.storage.study import Study, quiet_optuna
+from search.storage.trial import Trial
+from search.tuning.callbacks import Callback, Callbacks
+from search.tuning.messages import TrialReport
+from search.tuning.scheduler import Scheduler
+from trainables.training.trainer import Validation
 
 SLOTS, SLEEP_SECONDS, ROUNDS = 32, 5.0, 8
 HISTORIES = (100, 2000)
 
 
-def _director(bench: Bench, trials: int) -> Any:
-    from search.config.budget import Budget
-    from search.config.build import build_config
-    from search.results.trials_csv import TrialTable
-    from search.storage.folder import Folder
-    from search.storage.study import Study
-    from search.tuning.scheduler import Scheduler
-
-    plan, _ = build_config("lightgcn", "sample", {})
+def _scheduler(bench: Bench, interrupted: Event, *callbacks: Callback) -> Scheduler:
+    config, _ = build_config("lightgcn", "sample", {})
     folder = Folder(Path(tempfile.mkdtemp(dir=bench.scratch)))
     (folder.path / "state").mkdir()
-    budget = Budget(trials=trials, start=time.time())
-    scheduler = Scheduler(plan, ["lightgcn"], folder, Study(folder.journal), budget, Event())
-    table = TrialTable(folder.path / "trials.csv", plan)
-    scheduler.on_finish = lambda record: table.add([record])
-    return scheduler
+    return Scheduler(
+        config,
+        ["lightgcn"],
+        Store(folder, Study(folder.journal), ""),
+        Budget(start=time.time()),
+        interrupted=interrupted,
+        reserve=lambda leaderboard, budget: 0,
+        callback=Callbacks([TrialsCsv(folder.path / "trials.csv", config, []), *callbacks]),
+    )
 
 
-def _reports(seconds: float) -> Iterator[Any]:
+def _reports(seconds: float) -> Iterator[TrialReport]:
     """A report a second, as a real trial sends; each has a better score than the last."""
-    from search.tuning.messages import TrialReport
-    from trainables.training.trainer import Validation
-
-    count, level = max(1, math.ceil(seconds)), random.random()
+    count, level, started = max(1, math.ceil(seconds)), random.random(), time.time()
     for step in range(1, count + 1):
         time.sleep(seconds / count)
         score = level * (step / count) ** 4
@@ -50,13 +59,13 @@ def _reports(seconds: float) -> Iterator[Any]:
             offset=step - 1,
             best=Validation(epoch=step, step=step, score=score, scores={}, train_seconds=step),
             weights=b"weights",
-            seconds=0,
+            seconds=time.time() - started,
             ended="epochs" if step == count else None,
         )
 
 
 def _suggesting(bench: Bench) -> None:
-    scheduler, times = _director(bench, max(HISTORIES)), []
+    scheduler, times = _scheduler(bench, Event()), []
     for _ in range(max(HISTORIES)):
         started = time.perf_counter()
         number, _ = scheduler.start(1)
@@ -69,42 +78,51 @@ def _suggesting(bench: Bench) -> None:
         print(f"at {count} trials: suggest {1e3 * suggest:.1f} ms, record {1e3 * record:.1f} ms")
 
 
-def _sleeping(bench: Bench) -> None:
-    from search.execution import cluster
-    from search.execution.capacity import Capacity
-    from search.execution.resources import Machines
-    from search.execution.trainable import ModelTrainable
-    from search.execution.tune import tune_trials
+class _Meter(Callback):
+    """Its window opens when all workers are up: here they share a few cores to import torch."""
 
-    class Sleeper(ModelTrainable):
-        def train_in_slices(self, job: Any) -> Iterator[Any]:
-            return _reports(SLEEP_SECONDS * random.uniform(0.5, 1.5))
+    def __init__(self) -> None:
+        self.done, self.working = Event(), set[int]()
+        self.spans: list[tuple[float, float]] = []
+        self.window: list[tuple[float, float]] = []
 
-    scheduler, spans = _director(bench, 10**6), []
-    record_it, window = scheduler.on_finish, []
+    def on_validation(self, trial: Trial, epoch: int, score: float) -> None:
+        self.working.add(trial.number)
 
-    def on_finish(record: Any) -> None:
-        record_it(record)
-        spans.append((time.time() - record.seconds, time.time()))
+    def on_trial_end(self, trial: Trial) -> None:
+        self.working.discard(trial.number)
+        self.spans.append((time.time() - trial.seconds, time.time()))
 
-    def between() -> None:
-        """The window opens when all workers are up: here they share two cores to import torch."""
-        now = time.time(), time.process_time()
-        if not window and len(scheduler.running) == SLOTS:
-            window.append(now)
+    def look(self, scheduler: Scheduler) -> None:
+        now, window = (time.time(), time.process_time()), self.window
+        if not window:
+            # A trial reports within a second, so one that is older and silent has no worker yet.
+            newest = len(scheduler.study.trials) - SLOTS
+            waiting = (n for n in scheduler.running if n not in self.working and n < newest)
+            if len(scheduler.running) == SLOTS and newest > SLOTS and not any(waiting):
+                window.append(now)
         elif len(window) == 1 and now[0] > window[0][0] + ROUNDS * SLEEP_SECONDS:
             window.append(now)
-            scheduler.budget = replace(scheduler.budget, trials=len(scheduler.study.trials))
+        elif now[0] > window[0][0] + (ROUNDS + 2) * SLEEP_SECONDS:  # the window's trials have ended
+            self.done.set()
 
-    scheduler.on_finish = on_finish
+
+def _sleeping(bench: Bench) -> None:
+    class Sleeper(ModelTrainable):
+        def run(self, spec: Any) -> Iterator[TrialReport]:
+            return _reports(SLEEP_SECONDS * random.uniform(0.5, 1.5))
+
+    meter = _Meter()
+    scheduler = _scheduler(bench, meter.done, meter)
     with (
-        mock.patch.object(cluster, "local_resources", lambda: {"CPU": SLOTS, "GPU": 0}),
+        mock.patch.object(embedded_ray, "local_resources", lambda: {"CPU": SLOTS, "GPU": 0}),
         cluster.running_ray(None) as scratch,
     ):
-        tune_trials(scheduler, Capacity(Machines(), 0), scratch, between, Sleeper)
-    (opened, cpu_before), (closed, cpu_after) = window
-    busy = sum(max(0, min(end, closed) - max(start, opened)) for start, end in spans)
-    ended = sum(opened < end <= closed for _, end in spans)
+        capacity = Capacity(Machines(), Demand())
+        tune_trials(scheduler, capacity, scratch, lambda: meter.look(scheduler), (), Sleeper)
+    (opened, cpu_before), (closed, cpu_after) = meter.window
+    busy = sum(max(0, min(end, closed) - max(start, opened)) for start, end in meter.spans)
+    ended = sum(opened < end <= closed for _, end in meter.spans)
     usual, busy = busy / ended, busy / SLOTS / (closed - opened)
     print(
         f"{SLOTS} slots, trials of {usual:.1f} s: {busy:.1%} busy "
@@ -116,5 +134,6 @@ def _sleeping(bench: Bench) -> None:
 
 def driver(bench: Bench) -> None:
     """The time to suggest and record a trial, and how busy 32 sleeping slots are kept."""
-    _suggesting(bench)
-    _sleeping(bench)
+    with quiet_optuna():
+        _suggesting(bench)
+        _sleeping(bench)

@@ -1,4 +1,4 @@
-"""The data that candidates are timed on, saved as plain arrays that any environment can load."""
+"""The data that contenders are timed on, saved as plain arrays that any environment can load."""
 
 import os
 from pathlib import Path

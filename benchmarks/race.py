@@ -33,14 +33,14 @@ class Bench:
     device: str
 
 
-class Candidate:
+class Contender:
     def __init__(
         self, bench: Bench, label: str, model: str, data: str, params: dict[str, Any]
     ) -> None:
         """A label is a contender's name, or `graphtune/BACKEND`."""
         name, _, backend = label.partition("/")
         params = params | {"backend": backend} if backend else params
-        command = [python_for(name, bench.environments), "-m", "benchmarks.candidates", name, model]
+        command = [python_for(name, bench.environments), "-m", "benchmarks.contenders", name, model]
         command += [str(inputs.saved(data, bench.scratch)), json.dumps(params), bench.device]
         self.label, self.peak_bytes = label, 0
         self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115
@@ -69,15 +69,15 @@ class Candidate:
 
 
 def race(
-    candidates: list[Candidate], steps: int, validations: int, rounds: int
+    contenders: list[Contender], steps: int, validations: int, rounds: int
 ) -> dict[str, float]:
     """Each contender's median seconds for the work, after one step or two to warm up."""
-    for contender in candidates:
+    for contender in contenders:
         contender.time(2, min(steps, validations, 1))
     times = [
-        [contender.time(steps, validations) for contender in candidates] for _ in range(rounds)
+        [contender.time(steps, validations) for contender in contenders] for _ in range(rounds)
     ]
     return {
         c.label: median(column)
-        for c, column in zip(candidates, zip(*times, strict=True), strict=True)
+        for c, column in zip(contenders, zip(*times, strict=True), strict=True)
     }

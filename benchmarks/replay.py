@@ -18,18 +18,18 @@ import optuna
 from benchmarks.curves import best_of
 from benchmarks.race import Bench
 from benchmarks.tables import TABLES, Table
+from search.config import policy
+from search.config.space import distribution
 from search.tuning.allocator import Allocator
 from search.tuning.leaderboard import Leaderboard
 from search.tuning.pruner import Pruner
-from search.tuning.sampler import distribution, scored
+from search.tuning.sampler import scored
 from trainables.params import Choice
 from trainables.training.trainer import Curve, Validation
 
 SEEDS = 30
 # The budget, in whole trainings of average cost.
 _TRAININGS = 20
-# The product's share for the published default.
-_DEFAULT_SHARE = 0.04
 # Each validation, as its cost and its score.
 Steps = Iterator[tuple[float, float]]
 
@@ -117,12 +117,12 @@ def ours(replay: Replay, seed: int, portfolio: bool = True) -> Steps:
         record = allocator.next(len(leaderboard.finished), ())
         exact = (row for row in replay.known if row["params"] == record.params)
         row = next(exact, None) or replay.nearest(record.params)
-        record.params, mark = row["params"], Pruner.of(record, leaderboard.leader, replay.budget)
+        record.params, mark = row["params"], Pruner.of(record, leaderboard, replay.budget)
         for point, step in zip(row["curve"], _steps(row["curve"]), strict=True):
             yield step
             record.curve.append(tuple(point))
             if record.origin == "default":
-                reason = "time" if point[2] > _DEFAULT_SHARE * replay.budget else None
+                reason = "time" if point[2] > policy.DEFAULT_TRIAL_SHARE * replay.budget else None
             else:
                 reason = mark.why_stop(record.curve)
             if reason:

@@ -19,7 +19,7 @@ def soak(bench: Bench) -> None:
     search(bench.scratch, f"{line} --out calm").finish()
 
     # Each kill falls a random while after the command has said something: that it has its data and
-    # is starting Ray, that some trial has ended, or that the closing stage has begun.
+    # is starting Ray, that some trial has ended, or that selection has begun.
     rng, out, kills, lines = random.Random(0), bench.scratch / "shaken", 0, 0
     cues = [("split:", 3.0)] * 3 + [("\ntrial ", 0.5)] * (KILLS - 5)
     rng.shuffle(cues)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from benchmarks import inputs
-from benchmarks.race import Bench, Candidate, race
+from benchmarks.race import Bench, Contender, race
 from trainables.ops.backends import available_backends
 
 _SETTINGS = {"embedding_dim": 64, "layers": 3, "batch_size": 2048, "lr": 1e-3, "sampling": "pairs"}
@@ -20,12 +20,12 @@ _HAVE = {"lightgcn": ("pyg", "recbole", "warprec"), "ngcf": ("recbole", "warprec
 @contextmanager
 def _field(
     bench: Bench, labels: list[str], model: str, data: str, **changes: Any
-) -> Iterator[list[Candidate]]:
-    candidates = [Candidate(bench, label, model, data, PARAMS[model] | changes) for label in labels]
+) -> Iterator[list[Contender]]:
+    contenders = [Contender(bench, label, model, data, PARAMS[model] | changes) for label in labels]
     try:
-        yield candidates
+        yield contenders
     finally:
-        for contender in candidates:
+        for contender in contenders:
             contender.close()
 
 

@@ -15,7 +15,7 @@ name, model, file, params, device = sys.argv[1:]
 answers = os.fdopen(os.dup(1), "w")
 os.dup2(2, 1)  # the peers print as they go
 torch.set_num_threads(1)
-module = importlib.import_module(f"benchmarks.candidates.{name}")
+module = importlib.import_module(f"benchmarks.contenders.{name}")
 step, validate = module.build(model, dict(np.load(file)), json.loads(params), device)
 for line in sys.stdin:
     steps, validations = map(int, line.split())

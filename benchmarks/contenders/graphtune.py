@@ -2,7 +2,7 @@ from typing import Any
 
 from scipy.sparse import csr_array
 
-from benchmarks.candidates import Calls
+from benchmarks.contenders import Calls
 from trainables import runtime
 from trainables.data.dataset import HeldOut, Interactions, Network, TrainingData
 from trainables.evaluation.metrics import DEFAULTS

@@ -9,7 +9,7 @@ from torch_geometric.nn import GCNConv, LightGCN
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import negative_sampling, to_torch_csr_tensor, to_undirected
 
-from benchmarks.candidates import Calls, adam_step, endless
+from benchmarks.contenders import Calls, adam_step, endless
 
 
 def build(model: str, data: dict[str, Any], params: dict[str, Any], device: str) -> Calls:

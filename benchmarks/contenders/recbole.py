@@ -9,7 +9,7 @@ from recbole.config import Config
 from recbole.data import create_dataset, data_preparation
 from recbole.utils import get_model, get_trainer
 
-from benchmarks.candidates import Calls, adam_step, endless
+from benchmarks.contenders import Calls, adam_step, endless
 
 _SCRATCH = tempfile.TemporaryDirectory()
 

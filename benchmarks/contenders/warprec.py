@@ -5,7 +5,7 @@ from warprec.data import Dataset
 from warprec.evaluation import Evaluator
 from warprec.utils.registry import model_registry
 
-from benchmarks.candidates import Calls, adam_step, endless
+from benchmarks.contenders import Calls, adam_step, endless
 
 
 def build(model: str, data: dict[str, Any], params: dict[str, Any], device: str) -> Calls:

@@ -77,7 +77,8 @@ def to_store(models: Sequence[str], source: Source, options: Options, home: Path
         "data": source.location,
         "reading": reading,
     }
-    stored |= {k: v for k, v in options.items() if k in (*_KEPT, *_BUDGET, "cpus_per_trial")}
+    given: Mapping[str, Any] = options
+    stored |= {name: given[name] for name in (*_KEPT, *_BUDGET, "cpus_per_trial") if name in given}
     if "time" in options:
         stored["time"] = f"{float(options['time']):.10g}s"
     if "warm_start" in options:

@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from search import data, run, train
+from search.cli.main import COMMANDS
+from search.cli.main import main as cli_main
 from search.config.space import Space
 from search.execution import cluster
 from search.storage.files import read_yaml
@@ -133,7 +135,7 @@ def test_a_folder_of_other_files_is_left_alone(command, tmp_path):
 
 
 def test_a_second_search_cannot_enter_a_running_ones_folder(tmp_path):
-    first, second = (claim(tmp_path, {}, {}, {}) for _ in range(2))
+    first, second = (claim(tmp_path, {}, {}, {}, {}) for _ in range(2))
     with first, pytest.raises(InputError, match="is running"), second:
         pass
 
@@ -185,3 +187,15 @@ def test_commands_import_only_what_they_need(line, absent):
     )
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "argparse" in imported, absent in imported) == (0, True, False)
+
+
+def test_the_graphtune_command_is_the_same_as_the_modules(command, monkeypatch, capsys):
+    def graphtune(*words):
+        monkeypatch.setattr(sys, "argv", ["graphtune", *words])
+        return cli_main(), *capsys.readouterr()
+
+    assert graphtune("data", "sample", "--json") == command(data, "sample --json")
+    assert graphtune("run", "--help")[1].startswith("usage: graphtune run")
+    assert all(f"  {name} " in graphtune()[1] for name in COMMANDS)
+    code, _, err = graphtune("rnu")
+    assert (code, "unknown command 'rnu'" in err) == (2, True)

@@ -2,20 +2,16 @@
 
 import os
 import signal
-import subprocess
-import sys
 from contextlib import suppress
 
 import psutil
 import pytest
-from ray.exceptions import OutOfMemoryError
 
-from search import api, run
+from search import run
 from search.execution.embedded_ray import local_resources
 from search.storage.study import read_journal
 from tests.helpers import SLOW_MODEL, write_split
 from tests.launching import own_mounts, search, summary, trials
-from trainables.errors import reason_for
 
 CORES = local_resources()["CPU"]
 
@@ -88,43 +84,6 @@ def test_a_kill_while_ray_starts_leaves_no_process(tmp_path, born):
     launch.finish(-signal.SIGKILL).wait_until(lambda: not launch.processes(), seconds=20)
 
 
-def test_progress_that_nobody_reads_stops_nothing():
-    code = (
-        "import sys; from search.cli.parser import say; sys.stdin.read(); say('x'); print('done')"
-    )
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
-        process.stderr.close(), process.stdin.close()
-        assert (process.stdout.read().strip(), process.wait()) == (b"done", 0)
-
-
-def test_an_interrupt_keeps_an_export_that_is_no_worse(no_ray, monkeypatch):
-    options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
-    whole = api.search("mf", "sample", trials=3, **options)
-    monkeypatch.setattr("search.tuning.scheduler.Scheduler.start", interrupt_instead)
-    cut = api.search("mf", "sample", trials=9, **options)
-    assert (cut.interrupted, cut.summary["confirmation"]) == (True, whole.summary["confirmation"])
-
-
-def interrupt_instead(scheduler, threads):
-    scheduler.interrupted.set()
-    return 0, None
-
-
-def test_a_crash_in_the_closing_stage_starts_no_further_trials(no_ray, monkeypatch):
-    options = {"time": 1000, "set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
-
-    def reserve(_, leaderboard):
-        return 1000 * (len(leaderboard.finished) >= 3)
-
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.selection.cost.CostModel.reserve", reserve)
-        patch.setattr("search.selection.final_test.FinalTest.run", lambda *_, **__: exit())
-        api.search("mf", "sample", **options)
-    summary = api.search("mf", "sample", **options).summary
-    assert (sum(summary["trials"].values()), summary["confirmation"]["seeds"]) == (3, [0, 1, 2])
-
-
 def test_a_full_disk_loses_no_finished_trial(tmp_path, command):
     (tmp_path / "out").mkdir()
     script = 'mount -t tmpfs -o size=220k none out; "$@"; code=$?; cp -r out saved; exit $code'
@@ -137,60 +96,3 @@ def test_a_full_disk_loses_no_finished_trial(tmp_path, command):
     assert kept >= full.err.count("\ntrial ") > 3
     assert command(run, f"{line} {kept + CORES} --out saved")[0] == 0
     assert len(trials(tmp_path / "saved")) == kept + CORES
-
-
-FAULTY_MODEL = """
-import torch
-from trainables.models.mf import MF
-
-class Faulty(MF):
-    def backward(self, batch):
-        if self.params.embedding_dim == 2:
-            torch.empty(2**48)
-        if self.params.embedding_dim == 3:
-            raise ValueError("=three\\nis unlucky")
-        return super().backward(batch)
-
-MODEL = Faulty
-"""
-
-
-@pytest.mark.parametrize(
-    ("size", "reason"), [(2, "it ran out of memory"), (3, "ValueError: =three is unlucky")]
-)
-def test_trials_that_raise_or_run_out_of_memory_are_marked(size, reason, no_ray, tmp_path):
-    (tmp_path / "faulty.py").write_text(FAULTY_MODEL)
-    space = {"embedding_dim": [size, 4], "epochs": 2}
-    result = api.search("faulty.py", "sample", trials=12, space=space, confirm_seeds=0)
-    reasons = {row["embedding_dim"]: row["reason"] for row in trials(result.folder)}
-    assert reasons == {str(size): reason, "4": "epochs"}
-    assert result.params["embedding_dim"] == 4
-
-
-def test_rays_own_word_for_lack_of_memory_is_understood():
-    assert reason_for(OutOfMemoryError("the node was low")) == "it ran out of memory"
-
-
-def test_disk_does_not_grow_with_the_trials(no_ray):
-    options = {"set": {"embedding_dim": 4, "epochs": 2}, "baselines": False}
-    for count in (10, 40):
-        folder = api.search("mf", "sample", trials=count, **options).folder
-        # Three finalists, the last winner and the default, on three seeds.
-        assert len(list(folder.glob("state/*.safetensors"))) <= 15
-        assert len(list(folder.glob("state/tests/*"))) <= 9
-        assert len(trials(folder)) == count
-
-
-def test_a_kill_during_the_export_is_made_good(no_ray, monkeypatch):
-    options = {"trials": 2, "set": {"embedding_dim": 4, "epochs": 2}}
-    whole = api.search("mf", "sample", out="whole", **options)
-    with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.results.export.store_data", lambda *_: exit())
-        api.search("mf", "sample", out="cut", **options)
-    with pytest.raises(ValueError, match="run its search again"):
-        api.load("cut")
-    monkeypatch.setattr(
-        "search.selection.tasks.rerun", lambda *_: pytest.fail("a rerun was repeated")
-    )
-    mended = api.search("mf", "sample", out="cut", **options)
-    assert mended.summary["confirmation"] == whole.summary["confirmation"]

@@ -8,8 +8,8 @@ import psutil
 from tests.launching import Launch
 
 PROGRAM = """
-import os, signal, sys, threading
-import ray, torch
+import logging, os, signal, sys, threading
+import optuna, ray, torch
 from search.execution import cluster
 from search import api
 
@@ -17,7 +17,9 @@ options = {"trials": 2, "confirm_seeds": 0, "set": {"embedding_dim": 4, "epochs"
 
 def settings():
     ours = {k: v for k, v in os.environ.items() if k.startswith(("RAY_", "TUNE_"))}
-    return ours, torch.get_num_threads(), signal.getsignal(signal.SIGINT)
+    logs = [(x.level, [*x.handlers]) for x in map(logging.getLogger, ("graphtune", "ray", ""))]
+    signals = [signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGTERM)]
+    return ours, logs, signals, torch.get_num_threads(), optuna.logging.get_verbosity()
 
 before, found = settings(), []
 cell = threading.Thread(target=lambda: found.append(api.search("mf", "sample", out="a", **options)))

@@ -14,9 +14,8 @@ import pytest
 import yaml
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-from search import api, run
+from search import api
 from search.execution.embedded_ray import local_resources
-from tests.helpers import write_split
 from tests.launching import retrain, search, summary, trials
 from tests.reading import named
 
@@ -130,26 +129,6 @@ def test_a_finished_folder_is_never_overwritten(bare, change, code, message):
     launch = search(bare.launch.folder, f"{bare.line} {change}").finish(code)
     assert message in launch.err
     assert contents() == before
-
-
-def test_other_test_pairs_change_no_trial_and_not_the_winner(tmp_path, command):
-    write_split(tmp_path / "a")
-    with (write_split(tmp_path / "b", slice(0, None, 16)) / "test.csv").open("a") as file:
-        file.write("a new user,i3\nu3,a new item\n")
-    for name in "ab":
-        assert command(run, f"--model auto --trials 14 {SMALL} epochs=48 --data {name}")[0] == 0
-    one, other = (tmp_path / "runs" / f"auto-{name}" for name in "ab")
-    assert summary(one)["params"] == summary(other)["params"]
-    assert [r | {"seconds": 0} for r in trials(one)] == [r | {"seconds": 0} for r in trials(other)]
-    assert (one / "weights.safetensors").read_bytes() == (
-        other / "weights.safetensors"
-    ).read_bytes()
-    assert summary(one)["test"] != summary(other)["test"]
-
-    # Validation was carved, so the winner was refitted; retraining repeats both stages.
-    again, result = retrain(tmp_path / "elsewhere", one), summary(one)
-    assert result["refit"]
-    assert (again["valid"], again["test"]) == (result["valid"], result["test"])
 
 
 def test_if_all_trials_fail_nothing_is_exported(tmp_path):

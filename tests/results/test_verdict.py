@@ -116,7 +116,7 @@ def test_no_win_is_claimed_over_a_rival_that_was_cut_short(searched):
 def test_a_default_that_had_only_its_allowance_is_no_rival_and_its_command_runs(
     command, monkeypatch
 ):
-    monkeypatch.setattr("search.tuning.scheduler._DEFAULT_SHARE", 1e-9)
+    monkeypatch.setattr("search.config.policy.DEFAULT_TRIAL_SHARE", 1e-9)
     made_up.dislikes().to_csv("my ratings.csv", index=False)
     options = {"reading": {"min_rating": 4}, "set": {"embedding_dim": 8}, "confirm_seeds": 0}
     found = api.search("mf", "my ratings.csv", trials=2, time=500, **options)

@@ -235,7 +235,7 @@ def test_the_winner_is_tested_here_if_the_cluster_has_no_room_left(no_ray, monke
     options = {"trials": 1, "baselines": False, "set": QUICK}
     expected = api.search("mf", "sample", out="room", **options)
     nowhere = SimpleNamespace(run=lambda jobs, data, stop: ())
-    monkeypatch.setattr("search.pipeline.RayExecutor", lambda capacity: nowhere)
+    monkeypatch.setattr("tests.without_ray.OneWorker.executor", nowhere)
     stranded = api.search("mf", "sample", out="none", **options)
     assert stranded.test == expected.test
     assert [one.summary["confirmation"]["seeds"] for one in (expected, stranded)] == [

@@ -119,7 +119,7 @@ def test_an_extension_that_finds_nothing_better_repeats_nothing(no_ray, monkeypa
             f"search.selection.tasks.{name}", lambda *_, **__: pytest.fail("done twice")
         )
     # Something has changed, so the closing stage runs.
-    monkeypatch.setattr("search.results.publishing.Publisher.standing", lambda _: None)
+    monkeypatch.setattr("search.results.publishing.Publisher.export_stands", lambda _: False)
     again = api.search(out="out", trials=4)
     assert again.summary["confirmation"] == first.summary["confirmation"]
     assert (again.summary["test_looks"], (OUT / "weights.safetensors").stat().st_mtime_ns) == (
