@@ -85,8 +85,8 @@ def tune_trials(
                 num_samples=-1,
                 reuse_actors=True,
                 storage_path=scratch,
-                trial_name_creator=bridge.name_of,
-                trial_dirname_creator=bridge.name_of,
+                trial_name_creator=_name_of,
+                trial_dirname_creator=_name_of,
                 verbose=0,
             )
         except (_OverError, _Abandon):
@@ -132,10 +132,8 @@ class _Bridge(tune.Callback):
             raise self._ending()
         return config
 
-    def name_of(self, trial: TuneTrial) -> str:
-        live = self.live[trial.trial_id]
-        live.trial = trial
-        return f"trial-{live.number}"
+    def add(self, trial: TuneTrial) -> None:
+        self.live[trial.trial_id].trial = trial
 
     def goes_on(self, trial: TuneTrial, result: dict[str, Any]) -> bool:
         report = result[REPORT]
@@ -228,6 +226,10 @@ class _Bridge(tune.Callback):
         return _OverError()
 
 
+def _name_of(trial: TuneTrial) -> str:
+    return trial.config[SPEC].name
+
+
 def _error_of(trial: TuneTrial) -> str:
     """Tune gives no callback the error, and appends each one to a file."""
     errors = Path(trial.error_file).read_text() if trial.error_file else ""
@@ -252,6 +254,9 @@ class _TrialScheduler(FIFOScheduler):
     def __init__(self, bridge: _Bridge) -> None:
         super().__init__()
         self.bridge = bridge
+
+    def on_trial_add(self, tune_controller: Any, trial: TuneTrial) -> None:
+        self.bridge.add(trial)
 
     def on_trial_result(
         self, tune_controller: Any, trial: TuneTrial, result: dict[str, Any]
