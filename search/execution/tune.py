@@ -64,8 +64,12 @@ def tune_trials(
     between: Callable[[], None],
     callbacks: Sequence[tune.Callback] = (),
     trainable: type[ModelTrainable] = ModelTrainable,
-) -> None:
-    """Run trials until the scheduler says that it is over, calling `between` all the while."""
+) -> object:
+    """Run trials until the scheduler says that it is over, calling `between` all the while.
+
+    Keep the result until Ray is shut down. It holds Tune's objects, which call Ray when they are
+    freed, and would wait for a Ray that a signal has ended.
+    """
     slot, copier = capacity.slot, _LogCopier(scheduler.folder.tune_logs)
     with variables(_SETTINGS), ExitStack() as until_first_step:
         until_first_step.enter_context(variables(dict.fromkeys(_CREDENTIALS)))
@@ -89,11 +93,13 @@ def tune_trials(
                 trial_dirname_creator=_name_of,
                 verbose=0,
             )
-        except (_OverError, _Abandon):
+        except (_OverError, _Abandon) as ending:
             if bridge.error:
                 raise bridge.error from None
             scheduler.halt()
             copier.copy_unfinished()
+            return ending
+    raise SearchError("Ray Tune stopped before the search was over")
 
 
 @dataclass
@@ -169,11 +175,13 @@ class _Bridge(tune.Callback):
             raise self._ending()
 
     def _next_config(self, trial_id: str) -> dict[str, Any] | None:
+        if self.scheduler.why_not_more():  # asked first, since a signal may have ended Ray
+            return None
         slots, now = self.capacity.count(), time.monotonic()
         waits = (now - live.asked_at for live in self.live.values() if not live.started)
         if len(self.live) >= slots or max(waits, default=0) > _OVERDUE_SECONDS:
             self.free = 0
-        if (self.live and not self.free) or self.scheduler.why_not_more():
+        if self.live and not self.free:
             return None
         number, spec = self.scheduler.start(self.capacity.slot.cpus, slots)
         self.live[trial_id], self.free = _Live(number, now), max(0, self.free - 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from search.config.options import Options
@@ -17,10 +17,10 @@ from trainables.gpus import find_gpus
 from trainables.log import log
 
 
-@dataclass(frozen=True)
 class Workers:
-    capacity: Capacity
-    scratch: str
+    def __init__(self, capacity: Capacity, scratch: str) -> None:
+        self.capacity, self._scratch = capacity, scratch
+        self._tune_state: object = None
 
     @property
     def executor(self) -> Executor:
@@ -34,7 +34,9 @@ class Workers:
     ) -> None:
         from search.execution.tune import tune_trials  # imported late: it takes a second
 
-        tune_trials(scheduler, self.capacity, self.scratch, between, tune_callbacks)
+        self._tune_state = tune_trials(
+            scheduler, self.capacity, self._scratch, between, tune_callbacks
+        )
 
 
 def find_machines(options: Options) -> Machines:
@@ -58,4 +60,5 @@ def find_machines(options: Options) -> Machines:
 @contextmanager
 def connect(machines: Machines, demand: Demand) -> Iterator[Workers]:
     with running_ray(machines.address) as scratch:
-        yield Workers(Capacity(machines, demand), scratch)
+        workers = Workers(Capacity(machines, demand), scratch)  # held until Ray is shut down
+        yield workers
