@@ -2,7 +2,7 @@
 # Fill in the two REPLACE values first; docs/cluster.md has the commands.
 cluster_name: graphtune
 max_workers: 8
-upscaling_speed: 2.0
+upscaling_speed: 8.0  # from one worker to all in one round
 idle_timeout_minutes: 5
 
 provider:

@@ -16,7 +16,7 @@ _RANDOM = 48
 @dataclass(frozen=True)
 class Table:
     subject: Subject
-    # It played no part in choosing the strategy or the starts.
+    # It played no part in choosing the strategy or the presets.
     left_out: bool = False
 
     @cached_property

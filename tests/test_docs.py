@@ -30,7 +30,7 @@ def blocks(page):
 
 
 @pytest.fixture
-def users_folder(command, monkeypatch):
+def users_folder(command, monkeypatch, clock):
     table = sample_interactions(80, 60).apply(lambda ids: ids.str[1:])
     table.assign(rating=np.resize([5, 4, 5, 2], len(table))).to_csv("ratings.csv", index=False)
     table[50:].to_csv("newer.csv", index=False)
@@ -41,9 +41,11 @@ def users_folder(command, monkeypatch):
 
     def briefly(options, checked=api.checked):
         options = checked(options)
-        options.pop("time", None)
-        return options | {"trials": 3, "set": {"epochs": 2, **options.get("set", {})}}
+        if "trials" in options:
+            options["trials"] = 3
+        return options | {"set": {"epochs": 2, **options.get("set", {})}}
 
+    clock.tick = 0.5  # so that `--time 10m` takes a second or two
     monkeypatch.setattr(api, "checked", briefly)
 
 
@@ -83,6 +85,8 @@ def test_the_examples_run(page, users_folder, command):
             if words[0] == "optuna-dashboard":
                 assert serves_the_study(words)
             elif words[0] != "pip" and words != ["python", "-m", "pytest"]:  # CI runs those
+                if words[0] == "graphtune":
+                    words[:2] = "python", "-m", f"search.{words[1]}"
                 assert words[:2] == ["python", "-m"]
                 code, _, err = command(importlib.import_module(words[2]), shlex.join(words[3:]))
                 assert code == 0, (line, err)
@@ -96,6 +100,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles}
+
+
+def test_the_files_and_names_of_the_architecture_page_exist():
+    code = {p.relative_to(ROOT).as_posix(): p for p in ROOT.glob("[st]*/**/*.py")}
+    text = " ".join(file.read_text() for file in code.values())
+    for name in re.findall(r"`([\w/.-]+)`", (ROOT / "docs" / "architecture.md").read_text()):
+        if name.endswith(".py"):
+            assert any(f"/{path}".endswith(f"/{name}") for path in code), name
+        elif name.endswith("/"):
+            assert (ROOT / name).is_dir(), name
+        elif name[0].isupper():
+            assert all(re.search(rf"\b{part}\b", text) for part in name.split(".")), name
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("configs/*.yaml")), ids=lambda file: file.name)

@@ -14,6 +14,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from search import api, recommend, report, run, train
 from search.storage.study import read_journal
 from tests.launching import summary, trials
+from trainables.models import find_model
 
 DATA = {
     "blend": "--data ratings.csv",
@@ -173,3 +174,18 @@ def test_a_file_that_is_now_refused_retrains_with_the_flag_that_the_message_give
     code, _, err = command(train, "plain --data log.csv")
     flag = re.search(r"--columns \S+", err)[0]
     assert (code, command(train, f"plain --data log.csv {flag}")[0]) == (2, 0)
+
+
+def test_a_model_file_with_the_imports_of_that_release_still_loads():
+    code = """
+from trainables.backends import BACKENDS
+from trainables.data.parts import Interactions
+from trainables.dropout import dropout
+from trainables.evaluation import Scores
+from trainables.evaluation import metrics
+from trainables.metrics import Metric
+from trainables.ranking import Ranker
+from trainables.unit import unit_rows
+from trainables.models.mf import MF as MODEL
+"""
+    assert find_model("old", code) is find_model("mf")

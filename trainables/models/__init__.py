@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from trainables.errors import InputError, unknown
+from trainables.model_file_migration import with_current_imports
 
 if TYPE_CHECKING:
     from trainables.model import Model
@@ -58,7 +59,7 @@ def _own_model(file: str, code: str) -> "type[Model]":
     sys.modules[module.__name__] = module  # where pydantic looks up annotations
     linecache.cache[file] = len(code), None, code.splitlines(keepends=True), file
     try:
-        exec(compile(code, file, "exec"), vars(module))
+        exec(compile(with_current_imports(code), file, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == file]
         where = f"{file}, line {frames[-1].lineno}" if frames else file
