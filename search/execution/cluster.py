@@ -12,14 +12,14 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import ray
 
 from search.execution.cleanup import janitor
-from search.execution.embedded_ray import embedding
+from search.execution.embedded_ray import embedding, shielding
 from search.execution.environment import variables
 from trainables.errors import InputError, SearchError
 
@@ -58,7 +58,11 @@ def running_ray(address: str | None) -> Iterator[str]:
             stack.callback(ray.shutdown)
             try:
                 target = _answering(address) if address else "local"
-                with _keeping_sigterm(), nullcontext() if address else marking():
+                with ExitStack() as starting:
+                    if not address:
+                        starting.enter_context(shielding())
+                        starting.enter_context(marking())
+                    starting.enter_context(_keeping_sigterm())
                     ray.init(target, logging_level=logging.CRITICAL, log_to_driver=False, **options)
             except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
                 what = f"reach Ray at {address}" if address else "start Ray"

@@ -7,11 +7,13 @@ settings to prevent all of that, so these patches do. They hold only for the ver
 import math
 import os
 import secrets
+import signal
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
 
 from search.execution.environment import variables
@@ -45,6 +47,14 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
         ray._config.initialize("")
         AuthenticationTokenLoader.instance().reset_cache()
 
+    def kill_at_once(node: Node, *_: Any, kill: Any = Node.kill_all_processes, **__: Any) -> None:
+        for _name, process in node.live_processes():
+            with suppress(psutil.NoSuchProcess):
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    with suppress(psutil.NoSuchProcess):
+                        child.kill()
+        kill(node, check_alive=False)
+
     have, gpus = local_resources(), find_gpus()
     confined = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means loopback only
@@ -64,6 +74,8 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
         # cloud this is; so does the TPU probe.
         mock.patch.object(Node, "start_api_server"),
         mock.patch.object(tpu, "_get_tpu_metadata", return_value=None),
+        # Ray would send its processes SIGTERM, which `shielding` blocks, and wait for them.
+        mock.patch.object(Node, "kill_all_processes", kill_at_once),
     ):
         for patch in speed_patches().values():
             stack.enter_context(patch)
@@ -76,6 +88,23 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
             "_temp_dir": scratch,
             "_system_config": {"preload_python_modules": ["search.execution.trainable"]},
         }
+
+
+@contextmanager
+def shielding() -> Iterator[None]:
+    """Processes that are started within this never get SIGTERM, since they inherit the mask.
+
+    `timeout`, systemd and Slurm signal all of a job's processes. If that ended Ray's, the search
+    would hang in its next call to Ray, and export nothing.
+    """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def speed_patches() -> dict[str, Any]:

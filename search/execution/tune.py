@@ -15,6 +15,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from search.execution.capacity import Capacity, Vacancies
+from search.execution.cluster import RUNNING
 from search.execution.environment import variables
 from search.execution.executor import last_line
 from search.execution.trainable import REPORT, SPEC, ModelTrainable
@@ -226,8 +227,9 @@ class _Bridge(tune.Callback):
             return None
 
     def _ending(self) -> BaseException:
-        if self.scheduler.interrupted.is_set() and not self.capacity.machines.address:
-            return _Abandon()  # the same signal may have ended our own Ray
+        joined = self.capacity.machines.address not in (None, RUNNING)
+        if joined and self.scheduler.interrupted.is_set():
+            return _Abandon()  # under Slurm, the same signal ends the cluster
         self.vacancies.ask(0)
         for actor in self.actors:  # Tune would wait for each trial's next report
             ray.kill(actor)

@@ -64,6 +64,11 @@ def test_sigterm_to_ray_too_still_exports(tmp_path):
     """As from `timeout`, systemd or Slurm."""
     launch = search(tmp_path, "--model gcn --data sample --out out --time 1h")
     launch.wait_for_trials(3)
+    servers = [one for one in launch.processes() if one.name() in ("gcs_server", "raylet")]
+    assert len(servers) == 2
+    for server in servers:
+        server.terminate()
+    launch.wait_for_trials(launch.err.count("\ntrial ") + 2)
     os.killpg(launch.process.pid, signal.SIGTERM)
     launch.wait_until(lambda: launch.process.poll() is not None, seconds=30)
     launch.finish(130).wait_until(lambda: not launch.processes(), seconds=20)
