@@ -56,6 +56,10 @@ def search(
     """
     started, options = clock(), checked(options)
 
+    from search.execution.environment import import_ray
+
+    import_ray(joining=bool(options.get("address")))
+
     from search.config.budget import Budget
     from search.config.build import build_config
     from search.execution.workers import find_machines
@@ -84,7 +88,7 @@ def _sorted_callbacks(callbacks: Any) -> tuple[list[Callback], list[Any]]:
     """Ours, and Tune's."""
     given = list(callbacks) if isinstance(callbacks, Iterable) else [callbacks]
     if tunes := [one for one in given if not isinstance(one, Callback)]:
-        from search.execution.tune import require_tune_callbacks
+        from search.execution.tune_callbacks import require_tune_callbacks
 
         require_tune_callbacks(tunes)
     return [one for one in given if isinstance(one, Callback)], tunes

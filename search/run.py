@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -24,9 +23,6 @@ def main(words: list[str] | None = None, program: str = "python -m search.run") 
 def _search(args: argparse.Namespace) -> int:
     if not (args.model or (args.out and Path(args.out, "search.json").expanduser().is_file())):
         raise InputError(f"--model is required: {', '.join(model_names())} or auto")
-
-    # Under `uv run`, Ray would upload the working folder to a cluster. It reads this on import.
-    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
 
     from search.api import search
 

@@ -97,7 +97,9 @@ class Vacancies:
     def ask(self, count: int) -> None:
         """Keep this many requests open."""
         while len(self._asked) > max(0, count):
-            remove_placement_group(self._asked.popitem()[1])
+            ready, group = self._asked.popitem()
+            ray.cancel(ready)  # a task, which would otherwise wait for ever
+            remove_placement_group(group)
         while len(self._asked) < count:
             group = placement_group([self._bundle])
             self._asked[group.ready()] = group
@@ -108,6 +110,14 @@ class Vacancies:
         if granted:
             self.ask(0)
         return granted
+
+
+def free_this_jobs_slots() -> None:
+    """Ends the actors in them too. The id of a placement group ends with its job's."""
+    job = ray.get_runtime_context().get_job_id()
+    for name, facts in ray.util.placement_group_table().items():
+        if name.endswith(job) and facts["state"] == "CREATED":
+            remove_placement_group(PlacementGroup(ray.PlacementGroupID(bytes.fromhex(name))))
 
 
 def live_nodes() -> list[Node]:

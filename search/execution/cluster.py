@@ -26,6 +26,10 @@ from trainables.errors import InputError, SearchError
 # The address of a Ray that the caller's program has started or joined.
 RUNNING = "running"
 _CONNECT_SECONDS = 10.0
+_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a user's model may open a file by a relative path
+}
 
 
 def find_address(asked: str | None) -> str | None:
@@ -48,7 +52,7 @@ def running_ray(address: str | None) -> Iterator[str]:
     """Yields a scratch folder. The process's own settings are put back afterwards."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
-        stack.enter_context(variables({"RAY_USAGE_STATS_ENABLED": "0"}))
+        stack.enter_context(variables(_SETTINGS))
         scratch, marking = stack.enter_context(janitor())
         ray_log = logging.getLogger("ray")
         stack.callback(ray_log.setLevel, ray_log.level)

@@ -15,8 +15,8 @@ from search.tuning.messages import TrialReport, TrialSpec
 from trainables import runtime
 from trainables.data.dataset import TrainingData
 
-# These two keys carry a trial's work and its reports. They are removed before any callback runs.
-SPEC, REPORT = "_spec", "_report"
+# The key of a result that holds the `TrialReport`. It is removed before users' callbacks run.
+REPORT = "_report"
 
 
 class ModelTrainable(tune.Trainable):
@@ -27,17 +27,18 @@ class ModelTrainable(tune.Trainable):
         self.data, self.device = data, assigned_device()
         self.node = ray.get_runtime_context().get_node_id()
         self.gpus = list(map(str, ray.get_gpu_ids()))
-        self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        spec: TrialSpec = new_config.pop(SPEC)
-        self.config, self.metric = new_config, spec.recipe.metric
+        self.config = new_config
+        return True
+
+    def assign(self, spec: TrialSpec) -> None:
+        """Called before a trial's first step."""
         self.epoch, self.score = 0, math.nan
         self.reports = self.run(spec)
         runtime.configure(spec.threads)
         if self.device == "cuda":
             torch.cuda.empty_cache()  # other trials may share this GPU
-        return True
 
     def run(self, spec: TrialSpec) -> Iterator[TrialReport]:
         return run_trial(spec, self.data, self.device)
@@ -49,8 +50,8 @@ class ModelTrainable(tune.Trainable):
             self.epoch, self.score, _ = report.curve[-1]
         return {
             "epoch": self.epoch,
-            self.metric: self.score,
-            f"best_{self.metric}": report.best.score if report.best else math.nan,
+            "score": self.score,
+            "best_score": report.best.score if report.best else math.nan,
             "error": report.error or "",
             REPORT: report,
         }

@@ -1,8 +1,8 @@
 """Runs the scheduler's trials on Ray Tune, through Tune's searcher and callback classes."""
 
-import shutil
+import re
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +10,20 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.exceptions import OutOfMemoryError
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from search.execution.capacity import Capacity, Vacancies
+from search.execution.capacity import Capacity, Vacancies, free_this_jobs_slots
 from search.execution.cluster import RUNNING
 from search.execution.environment import variables
 from search.execution.executor import last_line
-from search.execution.trainable import REPORT, SPEC, ModelTrainable
+from search.execution.trainable import REPORT, ModelTrainable
+from search.execution.tune_callbacks import TuneCallbacks
+from search.tuning.messages import TrialSpec
 from search.tuning.scheduler import Scheduler
-from trainables.errors import InputError, SearchError
+from trainables.errors import SearchError, reason_for
 from trainables.log import log
 
 # With so many actors dead on arrival, and none at work, the workers lack something.
@@ -29,7 +32,7 @@ _FALSE_STARTS = 5
 _OVERDUE_SECONDS = 60.0
 _SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new reporter prints a banner whatever the verbosity
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "RAY_TRAIN_COUNT_PREEMPTION_AS_FAILURE": "1",  # the scheduler restarts trials, not Tune
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_MAX_PENDING_TRIALS_PG": str(10**6),  # our searcher sets the limit
@@ -52,12 +55,6 @@ class _Abandon(BaseException):
     """Ends `tune.run` with no further call to Ray."""
 
 
-def require_tune_callbacks(callbacks: Iterable[object]) -> None:
-    for one in callbacks:
-        if not isinstance(one, tune.Callback):
-            raise InputError(f"{one!r} is neither a search.api.Callback nor a ray.tune.Callback")
-
-
 def tune_trials(
     scheduler: Scheduler,
     capacity: Capacity,
@@ -69,38 +66,37 @@ def tune_trials(
     """Run trials until the scheduler says that it is over, calling `between` all the while.
 
     Keep the result until Ray is shut down. It holds Tune's objects, which call Ray when they are
-    freed, and would wait for a Ray that a signal has ended.
+    freed, and would wait for a cluster that a signal has ended.
     """
-    slot, copier = capacity.slot, _LogCopier(scheduler.folder.tune_logs)
-    with variables(_SETTINGS), ExitStack() as until_first_step:
-        until_first_step.enter_context(variables(dict.fromkeys(_CREDENTIALS)))
-
-        def after_each_step() -> None:
-            until_first_step.close()
-            between()
-
-        bridge = _Bridge(scheduler, capacity, after_each_step)
+    while True:
+        users = TuneCallbacks(callbacks, scheduler.folder.tune_logs)
+        bridge = _Bridge(scheduler, capacity, between, users)
         try:
-            tune.run(
-                tune.with_parameters(trainable, data=scheduler.config.dataset.training),
-                resources_per_trial={"cpu": slot.cpus, "gpu": slot.gpus},
-                search_alg=_Searcher(bridge),
-                scheduler=_TrialScheduler(bridge),
-                callbacks=[bridge, *callbacks, *([copier] if callbacks else [])],
-                num_samples=-1,
-                reuse_actors=True,
-                storage_path=scratch,
-                trial_name_creator=_name_of,
-                trial_dirname_creator=_name_of,
-                verbose=0,
-            )
+            with variables(_SETTINGS), bridge.first_step:
+                tune.run(
+                    tune.with_parameters(trainable, data=scheduler.config.dataset.training),
+                    resources_per_trial={"cpu": capacity.slot.cpus, "gpu": capacity.slot.gpus},
+                    search_alg=_Searcher(bridge),
+                    scheduler=_TrialScheduler(bridge),
+                    callbacks=[bridge, users],
+                    num_samples=-1,
+                    reuse_actors=True,
+                    storage_path=scratch,
+                    trial_name_creator=_name_of,
+                    trial_dirname_creator=_name_of,
+                    verbose=0,
+                )
         except (_OverError, _Abandon) as ending:
-            if bridge.error:
-                raise bridge.error from None
+            if error := bridge.error or users.error:
+                raise error from None
             scheduler.halt()
-            copier.copy_unfinished()
             return ending
-    raise SearchError("Ray Tune stopped before the search was over")
+        except Exception as error:
+            bridge.vacancies.ask(0)
+            # Tune gives up when Ray kills an actor to save a node's memory.
+            if not isinstance(error.__cause__, OutOfMemoryError):
+                raise
+            bridge.note_lack_of_memory(error.__cause__)
 
 
 @dataclass
@@ -109,8 +105,10 @@ class _Live:
 
     number: int
     asked_at: float
+    # Until the trial has an actor.
+    spec: TrialSpec | None
     trial: TuneTrial | None = None
-    started: bool = False
+    actor: Any = None
 
 
 class _Bridge(tune.Callback):
@@ -121,10 +119,15 @@ class _Bridge(tune.Callback):
     """
 
     def __init__(
-        self, scheduler: Scheduler, capacity: Capacity, between: Callable[[], None]
+        self,
+        scheduler: Scheduler,
+        capacity: Capacity,
+        between: Callable[[], None],
+        users: TuneCallbacks,
     ) -> None:
-        self.scheduler, self.capacity, self.between = scheduler, capacity, between
-        self.vacancies = Vacancies(capacity.slot)
+        self.scheduler, self.capacity = scheduler, capacity
+        self.between, self.users = between, users
+        self.vacancies, self.first_step = Vacancies(capacity.slot), ExitStack()
         # By Tune's id.
         self.live: dict[str, _Live] = {}
         self.actors: set[Any] = set()
@@ -137,13 +140,15 @@ class _Bridge(tune.Callback):
         config = None if self.error else self._guarded(self._next_config, trial_id)
         if not self.live:  # Tune would ask again and again, and call no other hook
             raise self._ending()
+        if config and not self.actors:
+            self.first_step.enter_context(variables(dict.fromkeys(_CREDENTIALS)))
         return config
 
     def add(self, trial: TuneTrial) -> None:
         self.live[trial.trial_id].trial = trial
 
     def goes_on(self, trial: TuneTrial, result: dict[str, Any]) -> bool:
-        report = result[REPORT]
+        report, self.false_starts = result[REPORT], 0
         if report.gpus and report.device == "cpu" and not self.warned_of_cpu:
             log.warning("A worker has a GPU that its PyTorch cannot use, and trains on its CPU")
             self.warned_of_cpu = True
@@ -156,10 +161,13 @@ class _Bridge(tune.Callback):
     def on_trial_start(
         self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **_: Any
     ) -> None:
-        del trial.config[SPEC], trial.evaluated_params[SPEC]
-        self.actors.add(trial.temporary_state.ray_actor)
-        self.live[trial.trial_id].started, self.false_starts = True, 0
-        self.scheduler.note_alive(self.live[trial.trial_id].number)
+        """The spec goes straight to the actor, since Tune copies and logs what is in `config`."""
+        live = self.live[trial.trial_id]
+        live.actor = trial.temporary_state.ray_actor
+        live.actor.assign.remote(live.spec)
+        live.spec = None
+        self.actors.add(live.actor)
+        self.scheduler.note_alive(live.number)
 
     def on_trial_result(
         self,
@@ -172,21 +180,37 @@ class _Bridge(tune.Callback):
         del result[REPORT]
 
     def on_step_end(self, iteration: int, trials: list[TuneTrial], **_: Any) -> None:
-        if self.error or self._guarded(self._is_over) is not False:
+        self.first_step.close()
+        if self.error or self.users.error or self._guarded(self._is_over) is not False:
             raise self._ending()
+
+    def note_lack_of_memory(self, error: OutOfMemoryError) -> None:
+        """Tune has stopped every trial. Ray's message has the id of the actor that it killed."""
+        ids = re.findall(r"(?i)actor ID: (\w+)", str(error))
+        started = [live for live in self.live.values() if live.actor]
+        killed = [live for live in started if ids and ids[0] in repr(live.actor)]
+        for live in self.live.values():
+            if live in killed:
+                self.scheduler.fail(live.number, reason_for(error))
+            elif live.actor and not killed:
+                self.scheduler.lose(live.number)
+            else:
+                self.scheduler.put_back(live.number)
+        if not started:
+            raise SearchError("no worker could start: the machine ran out of memory")
 
     def _next_config(self, trial_id: str) -> dict[str, Any] | None:
         if self.scheduler.why_not_more():  # asked first, since a signal may have ended Ray
             return None
         slots, now = self.capacity.count(), time.monotonic()
-        waits = (now - live.asked_at for live in self.live.values() if not live.started)
+        waits = (now - live.asked_at for live in self.live.values() if not live.actor)
         if len(self.live) >= slots or max(waits, default=0) > _OVERDUE_SECONDS:
             self.free = 0
         if self.live and not self.free:
             return None
         number, spec = self.scheduler.start(self.capacity.slot.cpus, slots)
-        self.live[trial_id], self.free = _Live(number, now), max(0, self.free - 1)
-        return {"model": spec.recipe.model, **spec.recipe.params, SPEC: spec}
+        self.live[trial_id], self.free = _Live(number, now, spec), max(0, self.free - 1)
+        return spec.recipe.params | {"model": spec.recipe.model, "trial_number": number}
 
     def _is_over(self) -> bool:
         if self.scheduler.interrupted.is_set():  # workers that the same signal ended are not lost
@@ -194,7 +218,7 @@ class _Bridge(tune.Callback):
         for trial_id, live in list(self.live.items()):
             if live.trial and live.trial.status == TuneTrial.ERROR:
                 del self.live[trial_id]
-                self._note_loss(live, _error_of(live.trial))
+                self._note_loss(live, live.trial.error_file)
         self.between()
         if found := self.vacancies.take():
             self.free += found
@@ -206,18 +230,18 @@ class _Bridge(tune.Callback):
             self.vacancies.ask(int(min(unfilled, self.scheduler.trials_left())))
         return self.scheduler.is_over() or self.capacity.is_stranded()
 
-    def _note_loss(self, live: _Live, error: str) -> None:
-        if not live.started:
-            self.scheduler.put_back(live.number)
-            self.false_starts += 1
-            if self.false_starts >= _FALSE_STARTS and not any(
-                other.started for other in self.live.values()
-            ):
-                raise SearchError(f"no worker could start: {last_line(error)}")
-        elif "running low on memory" in error:
-            self.scheduler.fail(live.number, "it ran out of memory")
-        elif self.scheduler.lose(live.number):
-            log.info(f"The worker of trial {live.number} was lost; the trial will run again")
+    def _note_loss(self, live: _Live, error_file: str | None) -> None:
+        if live.actor:
+            if self.scheduler.lose(live.number):
+                log.info(f"The worker of trial {live.number} was lost; the trial will run again")
+            return
+        self.scheduler.put_back(live.number)
+        self.false_starts += 1
+        at_work = any(other.actor for other in self.live.values())
+        if self.false_starts >= _FALSE_STARTS and not at_work:
+            # Tune gives no callback the error itself.
+            error = Path(error_file).read_text() if error_file else "Ray gave no reason"
+            raise SearchError(f"no worker could start: {last_line(error)}")
 
     def _guarded(self, call: Callable[..., Any], *arguments: Any) -> Any:
         try:
@@ -227,23 +251,22 @@ class _Bridge(tune.Callback):
             return None
 
     def _ending(self) -> BaseException:
-        joined = self.capacity.machines.address not in (None, RUNNING)
-        if joined and self.scheduler.interrupted.is_set():
-            return _Abandon()  # under Slurm, the same signal ends the cluster
+        self.users.end_running_trials()
+        own_job = self.capacity.machines.address != RUNNING
+        if own_job and self.scheduler.interrupted.is_set():
+            # Ray frees all when the job ends. Under Slurm, the same signal ends the cluster.
+            return _Abandon()
         self.vacancies.ask(0)
-        for actor in self.actors:  # Tune would wait for each trial's next report
+        # Tune would wait for each trial's next report, and for actors that are starting.
+        for actor in self.actors:
             ray.kill(actor)
+        if own_job and not all(live.actor for live in self.live.values()):
+            free_this_jobs_slots()
         return _OverError()
 
 
 def _name_of(trial: TuneTrial) -> str:
-    return trial.config[SPEC].name
-
-
-def _error_of(trial: TuneTrial) -> str:
-    """Tune gives no callback the error, and appends each one to a file."""
-    errors = Path(trial.error_file).read_text() if trial.error_file else ""
-    return errors.rpartition("Failure # ")[2]
+    return f"trial-{trial.config['trial_number']}"
 
 
 class _Searcher(Searcher):
@@ -275,30 +298,3 @@ class _TrialScheduler(FIFOScheduler):
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """A free actor then goes to the newest trial. The oldest would cancel one that starts."""
-
-
-class _LogCopier(tune.Callback):
-    """Tune's loggers write to Ray's scratch folder, which does not outlast the command."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.unfinished: set[TuneTrial] = set()
-
-    def on_trial_start(
-        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **_: Any
-    ) -> None:
-        self.unfinished.add(trial)
-
-    def on_trial_complete(
-        self, iteration: int, trials: list[TuneTrial], trial: TuneTrial, **_: Any
-    ) -> None:
-        self.unfinished.remove(trial)
-        self._copy(trial)
-
-    def copy_unfinished(self) -> None:
-        for trial in self.unfinished:
-            self._copy(trial)
-
-    def _copy(self, trial: TuneTrial) -> None:
-        if trial.local_path and any(Path(trial.local_path).iterdir()):
-            shutil.copytree(trial.local_path, self.folder / str(trial), dirs_exist_ok=True)

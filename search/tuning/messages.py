@@ -7,10 +7,8 @@ from search.tuning.pruner import Pruner, TimeLimit
 from trainables.training.trainer import Curve, Recipe, Validation
 
 
-# Tune would put its text, checkpoint and all, into the trial's name.
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True)
 class TrialSpec:
-    name: str
     recipe: Recipe
     threads: int
     time_limit: TimeLimit

@@ -152,7 +152,6 @@ class Scheduler:
         leader, recipe = self.leaderboard.leaders.get(trial.model), self.config.recipe(trial)
         self._callback.on_trial_start(trial)
         return trial.number, TrialSpec(
-            name=trial.name,
             recipe=recipe,
             threads=trial.threads,
             time_limit=time_limit,
