@@ -185,10 +185,10 @@ class _Bridge(tune.Callback):
             raise self._ending()
 
     def note_lack_of_memory(self, error: OutOfMemoryError) -> None:
-        """Tune has stopped every trial. Ray's message has the id of the actor that it killed."""
-        ids = re.findall(r"(?i)actor ID: (\w+)", str(error))
+        """Tune has stopped every trial. Ray's message names the actors that it killed."""
+        ids = re.findall(r"(?:Selected to kill: \(Actor\(|actor ID: )(\w+)", str(error))
         started = [live for live in self.live.values() if live.actor]
-        killed = [live for live in started if ids and ids[0] in repr(live.actor)]
+        killed = [live for live in started if any(one in repr(live.actor) for one in ids)]
         for live in self.live.values():
             if live in killed:
                 self.scheduler.fail(live.number, reason_for(error))
