@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+# What plain `RuntimeError`s say: torch on a CPU, CUDA's runtime and driver, and cuBLAS and its kin.
+_OUT_OF_MEMORY = ("can't allocate memory", "error: out of memory", "_STATUS_ALLOC_FAILED")
+
 
 class InputError(ValueError):
     """A file, flag or value is wrong; the message says which, and what would be right."""
@@ -28,7 +31,7 @@ def reason_for(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return f"the model called sys.exit({error.code!r})"
     kind = type(error).__name__
-    if "MemoryError" in kind or "can't allocate memory" in text:  # the last is torch on a CPU
+    if "MemoryError" in kind or any(words in text for words in _OUT_OF_MEMORY):
         return "it ran out of memory"
     return f"{kind}: {text}"
 
