@@ -30,6 +30,8 @@ class Model(nn.Module, ABC):
 
     task: ClassVar[Task]
     Params: ClassVar[type[Params]] = Params
+    # False for a model that computes with SciPy and NumPy alone, and so has no use for a GPU.
+    uses_device: ClassVar[bool] = True
     steps_per_epoch = 1
 
     def __init__(self, params: Any, data: Any, rng: torch.Generator) -> None:

@@ -8,9 +8,18 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-# Users scored at once against all items. More would push a graph filter's arrays out of the cache.
-FEW_USERS = 64
 _FEW_PAIRS = 2**16
+_CPU_USERS, _GPU_USERS, _GPU_CELLS = 64, 2048, 2**27
+
+
+def few_users(device: torch.device, rows: int) -> int:
+    """How many users to score at once, if each takes a column of so many rows.
+
+    On a CPU, more would push a graph filter's arrays out of the cache. A GPU pays for each launch.
+    """
+    if device.type == "cpu":
+        return _CPU_USERS
+    return min(max(_CPU_USERS, _GPU_CELLS // max(rows, 1)), _GPU_USERS)
 
 
 class Scorer(ABC):
@@ -21,11 +30,10 @@ class Scorer(ABC):
     def pairs(self, users: Tensor, items: Tensor) -> Tensor:
         users, order = users.sort()
         distinct, place = users.unique_consecutive(return_inverse=True)
-        sizes = (place // FEW_USERS).bincount().tolist()
-        parts = distinct.split(FEW_USERS), items[order].split(sizes), place.split(sizes)
-        scores = [
-            self.columns(few)[item, at % FEW_USERS] for few, item, at in zip(*parts, strict=True)
-        ]
+        count = few_users(users.device, int(torch.maximum(users, items).max()) + 1)
+        sizes = (place // count).bincount().tolist()
+        parts = distinct.split(count), items[order].split(sizes), place.split(sizes)
+        scores = [self.columns(few)[item, at % count] for few, item, at in zip(*parts, strict=True)]
         return torch.cat(scores)[order.argsort()]
 
 

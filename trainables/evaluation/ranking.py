@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from trainables.data.dataset import Pairs
 from trainables.ops.backends import csr_tensor
-from trainables.scoring import FEW_USERS, Dot, Scorer
+from trainables.scoring import Dot, Scorer, few_users
 from trainables.sparse import group
 
 # Users and items scored at once. On a CPU such a tile stays in cache.
@@ -36,7 +36,8 @@ class Ranker:
         offered = np.ones(items, bool) if isinstance(items, int) else items
         items = int(offered.sum())
         self.users, self.items, self.k = torch.tensor(users, device=device), items, k
-        self.chunk, widest = _TILE[device.type]
+        self.chunk, widest = _TILE.get(device.type, _TILE["cuda"])
+        self.few = few_users(device, max(len(offered), int(users.max(initial=0))))
         self.group = max(1, math.isqrt(items // (4 * k)))
         self.tiles = -(-max(items, k) // widest)
         # A multiple of 32, which the maximum takes in whole vector registers.
@@ -110,11 +111,11 @@ class Ranker:
         for users, hidden in self._parts():
             row, place = self._cells(hidden)
             candidates, scores = [], []
-            for index, few in enumerate(users.split(FEW_USERS)):
+            for index, few in enumerate(users.split(self.few)):
                 table = scorer.columns(few).contiguous().index_select(0, self.order)
                 table[self.items :] = -math.inf
-                own = row // FEW_USERS == index
-                table[place[own], row[own] % FEW_USERS] = -math.inf
+                own = row // self.few == index
+                table[place[own], row[own] % self.few] = -math.inf
                 maxima = table.view(self.tiles, self.group, self.lanes * len(few)).amax(1)
                 candidates.append(self._members(maxima.view(self.tiles * self.lanes, len(few)).T))
                 scores.append(table.T.gather(1, candidates[-1]))

@@ -9,6 +9,7 @@ from trainables.scoring import Scorer
 
 class AdamicAdar(Model):
     task = "link"
+    uses_device = False
 
     def scorer(self) -> Scorer:
         degrees = np.bincount(self.data.train.ravel(), minlength=self.data.nodes)

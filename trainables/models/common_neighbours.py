@@ -9,6 +9,7 @@ from trainables.scoring import Scorer
 
 class CommonNeighbours(Model):
     task = "link"
+    uses_device = False
 
     def scorer(self) -> Scorer:
         return path_scorer(self.data, np.ones(self.data.nodes), self.device)

@@ -9,6 +9,7 @@ from trainables.scoring import Dot
 
 class Degree(Model):
     task = "link"
+    uses_device = False
 
     def scorer(self) -> Dot:
         # Plus one, or a node without edges would have no preference among the others.

@@ -16,6 +16,7 @@ class FeatureSimilarityParams(Params):
 
 class FeatureSimilarity(Model):
     task = "link"
+    uses_device = False
     Params = FeatureSimilarityParams
 
     def scorer(self) -> SparseDot:

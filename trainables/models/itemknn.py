@@ -34,6 +34,7 @@ class ItemKNN(Model):
     """Each of a user's items votes for its nearest items, with their similarity."""
 
     task = "recommend"
+    uses_device = False
     Params = ItemKNNParams
     params: ItemKNNParams
     data: Interactions

@@ -11,6 +11,7 @@ from trainables.scoring import Dot
 
 class Popularity(Model):
     task = "recommend"
+    uses_device = False
     data: Interactions
 
     @classmethod

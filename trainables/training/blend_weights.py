@@ -11,7 +11,7 @@ from torch import Tensor
 from trainables.data.dataset import Interactions
 from trainables.evaluation.metrics import Metric, ndcg
 from trainables.graph import ones_at
-from trainables.scoring import FEW_USERS, Scorer
+from trainables.scoring import Scorer, few_users
 from trainables.training.blend import spread
 
 # So many settle a handful of weights, and on large data cost a part of one validation.
@@ -64,7 +64,8 @@ def _candidates(
     users = np.random.default_rng(0).permutation(users[known_users[users]])
     users = np.sort(users[: _USERS * _CANDIDATES // max(depth, _CANDIDATES)])
     parts = []
-    for few in torch.tensor(users, device=device).split(FEW_USERS):
+    count = few_users(device, len(scorers) * max(data.users, data.items))
+    for few in torch.tensor(users, device=device).split(count):
         had, held = (torch.tensor(m[few.tolist()].toarray(), device=device) for m in (seen, wanted))
         had = had + unknown  # as in validation, only items with a training pair are ranked
         columns = (scorer.columns(few) for scorer in scorers)
