@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
+from trainables import runtime
 from trainables.data.dataset import Pairs
-from trainables.ops.backends import csr_tensor
-from trainables.scoring import Dot, Scorer, few_users
-from trainables.sparse import group
+from trainables.evaluation import shortlist
+from trainables.evaluation.shortlist import Shortlist
+from trainables.evaluation.tiling import Tiling
+from trainables.ops.selection import GROUP, padded
+from trainables.scoring import Dot, Listed, Scorer, dots, few_users
 
 # Users and items scored at once. On a CPU such a tile stays in cache.
 _TILE = {"cpu": (512, 2048), "cuda": (2048, 32768)}
+# A shortlist pays for lists up to this long, and for vectors this wide: narrower ones often tie.
+_LONGEST_LIST, _NARROWEST = 100, 8
 
 
 class Ranker:
@@ -22,6 +27,8 @@ class Ranker:
 
     Items lie in small groups, and the best k scores lie in the k groups with the best maxima. So
     only each group's maximum is kept, and only the members of the leading groups are sorted.
+
+    Where a shortlist proves a user's list to be the only right one, it spares that work.
     """
 
     def __init__(
@@ -36,46 +43,102 @@ class Ranker:
         offered = np.ones(items, bool) if isinstance(items, int) else items
         items = int(offered.sum())
         self.users, self.items, self.k = torch.tensor(users, device=device), items, k
-        self.chunk, widest = _TILE.get(device.type, _TILE["cuda"])
+        self.chunk, self.widest = _TILE.get(device.type, _TILE["cuda"])
         self.few = few_users(device, max(len(offered), int(users.max(initial=0))))
         self.group = max(1, math.isqrt(items // (4 * k)))
-        self.tiles = -(-max(items, k) // widest)
+        self.tiles = -(-max(items, k) // self.widest)
         # A multiple of 32, which the maximum takes in whole vector registers.
         self.lanes = 32 * -(-max(items, k) // (32 * self.tiles * self.group))
         self.tiles = -(-max(items, k) // (self.group * self.lanes))
         self.width = self.group * self.lanes
         # Items are scored in a shuffled order, so that ties cannot favour the ids that come first.
-        order = np.random.default_rng(0).permutation(items)
-        numbers = torch.tensor(np.flatnonzero(offered)[order], device=device)
-        self.order = pad(numbers, (0, self.tiles * self.width - items))
-        place = np.zeros(len(offered), np.int64)
-        place[offered] = np.argsort(order)
-
-        seen = seen[np.isin(seen[:, 0], users) & offered[seen[:, 1]]]
-        chunk, row = np.divmod(np.searchsorted(users, seen[:, 0]), self.chunk)
-        tile, column = np.divmod(place[seen[:, 1]], self.width)
-        # With no users there is still one chunk, an empty one.
-        blocks = max(1, -(-len(users) // self.chunk)) * self.tiles
-        offsets, by_block = group(torch.from_numpy(chunk * self.tiles + tile), blocks)
-        cells = torch.from_numpy(row * self.width + column)[by_block].to(device)
-        self.hidden = cells.split(offsets.diff().tolist())
+        self.order = np.flatnonzero(offered)[np.random.default_rng(0).permutation(items)]
+        row = np.full(1 + max(users.max(initial=0), seen[:, 0].max(initial=0)), -1, np.int32)
+        row[users] = np.arange(len(users))
+        self.seen = np.stack([row[seen[:, 0]], seen[:, 1]], 1)
+        self.seen = self.seen.compress((self.seen[:, 0] >= 0) & offered[seen[:, 1]], 0)
 
     def top(self, scorer: Scorer) -> tuple[Tensor, Tensor]:
         """Each user's k best unseen items and their scores, best first; -1 where none is left."""
-        lists, scores = zip(*self.chunks(scorer), strict=True)
-        return torch.cat(lists), torch.cat(scores)
+        return _joined(self.chunks(scorer))
 
     def chunks(self, scorer: Scorer) -> Iterator[tuple[Tensor, Tensor]]:
         """The same, for `chunk` users at a time."""
-        rank = self._by_tiles(scorer) if isinstance(scorer, Dot) else self._by_columns(scorer)
-        for candidates, scores in rank:
-            values, places = scores.topk(self.k)
-            found = self.order[candidates.gather(1, places)]
-            yield found.masked_fill_(values == -math.inf, -1), values
+        if (shortlists := self._shortlists(scorer)) is None:
+            return self._in_full(scorer, self._shuffled)
+        lists, scores, proven = self._from_shortlists(shortlists)
+        if len(rest := (~proven).nonzero()[:, 0]):
+            seen = self.seen.compress(~proven.numpy()[self.seen[:, 0]], 0)
+            seen[:, 0] = np.cumsum(~proven.numpy())[seen[:, 0]] - 1
+            tiling = Tiling(self.users[rest], self.order, seen, self.chunk, self.tiles, self.width)
+            lists[rest], scores[rest] = _joined(self._in_full(scorer, tiling))
+        return zip(lists.split(self.chunk), scores.split(self.chunk), strict=True)
 
-    def _parts(self) -> Iterator[tuple[Tensor, Sequence[Tensor]]]:
-        for index, users in enumerate(self.users.split(self.chunk)):
-            yield users, self.hidden[index * self.tiles : (index + 1) * self.tiles]
+    @cached_property
+    def _shuffled(self) -> Tiling:
+        return Tiling(self.users, self.order, self.seen, self.chunk, self.tiles, self.width)
+
+    @cached_property
+    def _one_tile(self) -> Tiling:
+        width = padded(self.items)
+        return Tiling(self.users, self.order, self.seen, self.chunk, 1, width)
+
+    def _shortlists(self, scorer: Scorer) -> Iterator[Shortlist] | None:
+        if not (self.users.is_cpu and len(self.users) and self.k <= _LONGEST_LIST):
+            return None
+        if isinstance(scorer, Listed):
+            return self._listed(scorer) if scorer.items.shape[1] > self.k else None
+        if not isinstance(scorer, Dot) or scorer.items.dtype != torch.float32:
+            return None
+        dtype = getattr(torch, runtime.fast_precision(self.users.device))
+        norms = torch.linalg.vector_norm(scorer.items, dim=1)
+        # The bounds hold only far from overflow. This also leaves out NaN.
+        sound = norms.max() * torch.linalg.vector_norm(scorer.users, dim=1).max() < 1e30
+        room = min(self.items, self.widest // (2 * GROUP)) > shortlist.length(self.k, dtype)
+        if not (sound and room and scorer.items.shape[1] >= _NARROWEST):
+            return None
+        if self.items <= 4 * self.widest:
+            return shortlist.shortlists(scorer, self._one_tile, self.k, dtype)
+        order = self.order[np.argsort(-norms.numpy()[self.order])]
+        widths = range(self.widest // GROUP * GROUP, self.widest // 2, -32 * GROUP)
+        width = min(widths, key=lambda width: -self.items % width)  # the least to fill up
+        tiling = Tiling(self.users, order, self.seen, self.chunk, -(-self.items // width), width)
+        return shortlist.shortlists(scorer, tiling, self.k, dtype)
+
+    def _listed(self, scorer: Listed) -> Iterator[Shortlist]:
+        tiling, zero = self._shuffled, torch.zeros(())
+        place = torch.full((scorer.count,), -1)
+        place[tiling.order[: self.items]] = torch.arange(self.items)
+        for users, hidden in tiling.parts():
+            items, scores = scorer.items[users], scorer.scores[users]
+            places = place.take(items)
+            barred = tiling.barred(hidden, places.clamp(min=0)) | (places < 0)
+            yield Shortlist(items, scores.masked_fill_(barred, -math.inf), zero, zero)
+
+    def _from_shortlists(self, shortlists: Iterator[Shortlist]) -> tuple[Tensor, Tensor, Tensor]:
+        """Lists, scores, and for whom they are proven: no tie, and no other item comes near."""
+        shape = len(self.users), self.k
+        whole = torch.empty(shape, dtype=torch.int64), torch.empty(shape)
+        sure = torch.zeros(len(self.users), dtype=torch.bool)
+        parts = (part.split(self.chunk) for part in (*whole, sure))
+        for found, lists, scores, proven in zip(shortlists, *parts, strict=True):
+            values, places = found.scores.topk(self.k + 1)
+            lists[:], scores[:] = found.items.gather(1, places[:, :-1]), values[:, :-1]
+            rival = torch.maximum(values[:, -1], found.ceiling) + found.rounding
+            proven[:] = (values[:, -2] > rival) & (values[:, :-1] > values[:, 1:]).all(1)
+            if 2 * proven.sum() < len(proven):  # this model's shortlists cost more than they spare
+                break
+        return *whole, sure
+
+    def _in_full(self, scorer: Scorer, tiling: Tiling) -> Iterator[tuple[Tensor, Tensor]]:
+        if isinstance(scorer, Dot):
+            ranked = self._by_tiles(scorer, tiling)
+        else:
+            ranked = self._by_columns(scorer, tiling)
+        for candidates, scores in ranked:
+            values, places = scores.topk(self.k)
+            found = tiling.order[candidates.gather(1, places)]
+            yield found.masked_fill_(values == -math.inf, -1), values
 
     def _members(self, maxima: Tensor) -> Tensor:
         """The places, in `order`, of the items in each row's k leading groups."""
@@ -83,19 +146,14 @@ class Ranker:
         members = torch.arange(0, self.width, self.lanes, device=maxima.device)
         return (leading // self.lanes * self.width + leading % self.lanes + members).flatten(1)
 
-    def _by_tiles(self, scorer: Dot) -> Iterator[tuple[Tensor, Tensor]]:
+    def _by_tiles(self, scorer: Dot, tiling: Tiling) -> Iterator[tuple[Tensor, Tensor]]:
         """No user's scores are ever whole: the candidates are scored again."""
-        table = scorer.items.index_select(0, self.order)
-        height = min(self.chunk, len(self.users))
-        seen = table.new_zeros(height, len(table), dtype=torch.bool)
-        for users, hidden in self._parts():
+        table = scorer.items.index_select(0, tiling.order)
+        for users, hidden in tiling.parts():
             vectors = scorer.users.index_select(0, users)
             candidates = self._members(self._maxima(vectors, table, hidden))
-            cells = self._cells(hidden)
-            seen[cells] = True
-            barred = seen.gather(1, candidates) | (candidates >= self.items)
-            seen[cells] = False
-            yield candidates, _dots(vectors, table, candidates).masked_fill_(barred, -math.inf)
+            barred = tiling.barred(hidden, candidates)
+            yield candidates, dots(vectors, table, candidates).masked_fill_(barred, -math.inf)
 
     def _maxima(self, vectors: Tensor, table: Tensor, hidden: Sequence[Tensor]) -> Tensor:
         scores = table.new_empty(len(vectors), self.width)
@@ -107,33 +165,22 @@ class Ranker:
             torch.amax(scores.view(-1, self.group, self.lanes), 1, out=maxima[:, tile])
         return maxima.flatten(1)
 
-    def _by_columns(self, scorer: Scorer) -> Iterator[tuple[Tensor, Tensor]]:
-        for users, hidden in self._parts():
-            row, place = self._cells(hidden)
+    def _by_columns(self, scorer: Scorer, tiling: Tiling) -> Iterator[tuple[Tensor, Tensor]]:
+        for users, hidden in tiling.parts():
+            row, place = tiling.cells(hidden)
             candidates, scores = [], []
             for index, few in enumerate(users.split(self.few)):
-                table = scorer.columns(few).contiguous().index_select(0, self.order)
+                table = scorer.columns(few).contiguous().index_select(0, tiling.order)
                 table[self.items :] = -math.inf
-                own = row // self.few == index
+                # Picking rows out would make a GPU wait, and it mostly takes a whole chunk at once.
+                own = row // self.few == index if len(few) < len(users) else slice(None)
                 table[place[own], row[own] % self.few] = -math.inf
                 maxima = table.view(self.tiles, self.group, self.lanes * len(few)).amax(1)
                 candidates.append(self._members(maxima.view(self.tiles * self.lanes, len(few)).T))
                 scores.append(table.T.gather(1, candidates[-1]))
             yield torch.cat(candidates), torch.cat(scores)
 
-    def _cells(self, hidden: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The seen pairs of a chunk, as rows and places in `order`."""
-        places = [tile * self.width + cells % self.width for tile, cells in enumerate(hidden)]
-        return torch.cat(list(hidden)) // self.width, torch.cat(places)
 
-
-def _dots(vectors: Tensor, table: Tensor, columns: Tensor) -> Tensor:
-    """Each vector with the rows of `table` that its row of `columns` names."""
-    if not vectors.is_cpu:
-        parts = zip(vectors.split(128), columns.split(128), strict=True)
-        return torch.cat([(table[wanted] @ part[:, :, None])[:, :, 0] for part, wanted in parts])
-    offsets = torch.arange(0, columns.numel() + 1, columns.shape[1])
-    pattern = csr_tensor(offsets, columns.flatten(), table.new_zeros(columns.numel()), len(table))
-    return (
-        torch.sparse.sampled_addmm(pattern, vectors, table.T, out=pattern).values().view_as(columns)
-    )
+def _joined(chunks: Iterator[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    lists, scores = zip(*chunks, strict=True)
+    return torch.cat(lists), torch.cat(scores)
