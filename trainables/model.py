@@ -12,7 +12,7 @@ from trainables.data.dataset import HeldOut, Task
 from trainables.errors import DivergedError
 from trainables.evaluation.evaluator import Outcome, Scores, evaluator
 from trainables.evaluation.metrics import Metric
-from trainables.params import Params, TrainedParams
+from trainables.params import Params, TrainedParams, Value
 from trainables.scoring import Scorer
 
 
@@ -42,7 +42,8 @@ class Model(nn.Module, ABC):
     @classmethod
     def memory(cls, params: Any, data: Any) -> int:
         """About how many bytes a training takes: the process, the pairs, and the dense arrays."""
-        return 4 * 10**8 + 120 * len(data.train) + 4 * cls.dense_values(params, data)
+        values = cls.dense_values(params, data) + cls.kept_values(params, data)
+        return 4 * 10**8 + 120 * len(data.train) + 4 * values
 
     @classmethod
     def dense_values(cls, params: Any, data: Any) -> int:
@@ -50,9 +51,22 @@ class Model(nn.Module, ABC):
         return 0
 
     @classmethod
+    def kept_values(cls, params: Any, data: Any) -> int:
+        """How many more the process keeps for later trials, even while it runs other models."""
+        return 0
+
+    @classmethod
     def core_seconds(cls, params: Any, data: Any) -> float:
         """Roughly how long fitting and one validation take, where nothing can cut them short."""
         return 0.0
+
+    @classmethod
+    def settings_on(cls, data: Any, metric: Metric) -> dict[str, Value]:
+        """Values that replace the defaults on this data, in all that is begun anew.
+
+        A recipe then lists them, so one that does not is still computed as it always was.
+        """
+        return {}
 
     @classmethod
     def idle_on(cls, data: Any) -> set[str]:

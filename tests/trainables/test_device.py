@@ -61,6 +61,8 @@ def sound_recipes():
         yield name, recipe(name, QUICK)
         for preset in find_model(name).Params.presets[:1]:
             yield f"{name}, preset", recipe(name, preset | QUICK | NOISY)
+    yield "filter, candidates", recipe("filter", {"order": 3, "candidates": 50})
+    yield "ease, sparse", recipe("ease", {"block": 200})
     members = [
         {"model": name, "weight": 1, "epochs": 1, "params": recipe(name, QUICK)["params"]}
         for name in ("filter", "mf", "itemknn")
@@ -95,6 +97,15 @@ def test_a_trial_runs_on_a_device_and_scores_as_on_the_cpu(name, outcomes):
 @pytest.mark.parametrize("line", FAULTS)
 def test_a_planted_fault_is_caught(line, outcomes):
     assert outcomes[line].get("error") == FAULTS[line], outcomes[line].get("traceback")
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("filter, preset", 300), ("ease", 200), ("itemknn", 120), (BLEND, 300)]
+)
+def test_a_device_validates_in_few_launches(name, most, outcomes):
+    """In a CPU's chunks, the sample's users would take several times as many."""
+    found = outcomes[name]["validation"]
+    assert found["launches"] < most and found["waits"] < 40
 
 
 def test_a_gpu_takes_many_users_at_once_as_far_as_its_memory_goes():

@@ -8,20 +8,27 @@ from typing import Annotated, Any
 
 import numpy as np
 import torch
-from numpy.polynomial.chebyshev import chebinterpolate
+from numpy.polynomial.chebyshev import chebinterpolate, chebval
 from pydantic import Field
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from trainables.data.dataset import Interactions
+from trainables.evaluation.metrics import Metric
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model
-from trainables.params import Params, Range, Unless
-from trainables.scoring import Computed
+from trainables.ops.spectrum import strip_width, top_vectors
+from trainables.ops.walks import Walks
+from trainables.params import Params, Range, Unless, Value
+from trainables.reuse import reused
+from trainables.scoring import Computed, Listed, Scorer, dots
 from trainables.sparse import SparseMatrix
 
 Power = Annotated[float, Field(ge=-1, le=1)]
 _LOW_RANK = Unless("low_weight", 0)
-_SVD_ITERATIONS = 8
+# Where the first preset would take longer on all items, a search scores so many for each user.
+_SLOW_SECONDS, _CANDIDATES, _MOST_CANDIDATES = 10.0, 200, 1000
+_SHARED_RANK = 512
 
 
 class FilterParams(Params):
@@ -44,6 +51,9 @@ class FilterParams(Params):
     low_power: Annotated[
         Power, Field(description="`c`, of the item degrees in that term"), Range(0, 0.6), _LOW_RANK
     ] = 0.5
+    candidates: Annotated[
+        int, Field(ge=0, le=10_000, description="items scored for each user; 0 scores all")
+    ] = 0
 
     presets = (
         {
@@ -62,6 +72,8 @@ class Filter(Model):
 
     `N` is `R` normalised by the roots of both degrees, `G = N^T N`, `V` holds the top eigenvectors
     of `G`, and `p` interpolates `0.5 - 0.5 sign(x) |x|^f`.
+
+    With `candidates`, all that is costly is the same for every trial, and is done once.
     """
 
     task = "recommend"
@@ -70,36 +82,56 @@ class Filter(Model):
     data: Interactions
 
     @classmethod
+    def settings_on(cls, data: Interactions, metric: Metric) -> dict[str, Value]:
+        count = max(_CANDIDATES, 10 * metric.k)
+        slow = cls.core_seconds(FilterParams.parse(FilterParams.presets[0]), data) > _SLOW_SECONDS
+        return {"candidates": count} if slow and count <= _MOST_CANDIDATES else {}
+
+    @classmethod
     def dense_values(cls, params: FilterParams, data: Interactions) -> int:
-        return (data.users + data.items) * (6 * params.rank + 500)
+        rank = _shared_rank(params) if params.candidates else params.rank
+        return (data.users + data.items) * (6 * rank + 500) + 6 * data.users * params.candidates
+
+    @classmethod
+    def kept_values(cls, params: FilterParams, data: Interactions) -> int:
+        if not params.candidates:
+            return (data.items + 1) * params.rank
+        # Vectors of this size and of each smaller one, and the walks.
+        vectors = (data.items + 1) * (2 * _shared_rank(params) - _SHARED_RANK)
+        return vectors + 4 * data.users * params.candidates
 
     @classmethod
     def core_seconds(cls, params: FilterParams, data: Interactions) -> float:
-        cells, products = data.users * data.items, 2 * params.order * data.users * len(data.train)
-        return cells * (2e-9 + 1e-9 * params.order + 3e-11 * params.rank) + 6e-11 * products
+        cells, product = data.users * data.items, 6e-11 * data.users * len(data.train)
+        if params.candidates:
+            rank = _shared_rank(params)
+            each = 3e-10 * rank * data.users * params.candidates
+            return 3e-10 * rank**2 * data.items + 3e-9 * cells + 4 * product + each
+        return (
+            cells * (2e-9 + 1e-9 * params.order + 3e-11 * params.rank) + 2 * params.order * product
+        )
 
-    def scorer(self) -> Computed:
+    def scorer(self) -> Scorer:
         data, params = self.data, self.params
         held = ones_at(data.train, data.users, data.items)
-        norm = SparseMatrix.from_scipy(by_degrees(held, 0.5, 0.5), self.device)
-        rows = SparseMatrix.from_scipy(by_degrees(held, 0, params.power), self.device)
-        degrees = torch.tensor(np.maximum(held.sum(0), 1)[:, None]).to(norm.values)
-        lift = degrees**params.power
+        degrees = np.maximum(held.sum(0), 1)[:, None]
         terms: Any = chebinterpolate(
             lambda x: 0.5 - 0.5 * np.sign(x) * abs(x) ** params.flatness, params.order
         )
         if params.order == 1:
             terms = np.array([0.5, -0.5])  # a line has no plateau: it is G, whatever the flatness
-        basis = _top_vectors(norm, params.rank if params.low_weight else 0)
-        low_rows = SparseMatrix.from_scipy(by_degrees(held, 0, params.low_power), self.device)
-        low_users = low_rows.multiply(basis)
-        low_items = basis * (params.low_weight * degrees**params.low_power)
+        score = self._of_candidates if params.candidates else self._of_all
+        return score(held, torch.tensor(degrees).to(self.device, torch.get_default_dtype()), terms)
 
-        def columns(users: Tensor) -> Tensor:
+    def _of_all(self, held: csr_array, degrees: Tensor, terms: Any) -> Scorer:
+        params, lift = self.params, degrees**self.params.power
+        norm, rows = self._scaled(held, 0.5, 0.5), self._scaled(held, 0, params.power)
+
+        def polynomial(users: Tensor) -> Tensor:
             # Clenshaw's recurrence. The users' rows are sparse, so adding them costs nothing.
             own = rows.take(users)
             cells = own.pattern.columns.long() * len(users) + own.pattern.rows
-            near, far = lift.new_zeros(data.items, len(users)), None
+            near, far = lift.new_zeros(len(lift), len(users)), None
             near.view(-1).index_add_(0, cells, own.values * terms[-1])
             for degree in reversed(range(params.order)):
                 twice = 2 if degree else 1
@@ -108,25 +140,52 @@ class Filter(Model):
                     0, cells, own.values * terms[degree]
                 )
                 near, far = fresh if far is None else fresh.sub_(far), near
-            return near.mul_(lift).addmm_(low_items, low_users[users].T)
+            return near.mul_(lift)
 
-        return Computed(columns)
+        if not params.low_weight:
+            return Computed(polynomial)
+        _, basis = self._spectrum(held, "filter vectors", params.rank)
+        low_users = self._scaled(held, 0, params.low_power).multiply(basis)
+        low_items = basis * (params.low_weight * degrees**params.low_power)
+        return Computed(lambda users: polynomial(users).addmm_(low_items, low_users[users].T))
+
+    def _of_candidates(self, held: csr_array, degrees: Tensor, terms: Any) -> Scorer:
+        params, size, device = self.params, _shared_rank(self.params), self.device
+        count = min(params.candidates, self.data.items)
+        values, basis = self._spectrum(held, f"filter vectors {size}", size)
+        walks = reused(
+            self.data, "filter walks", (count, device), lambda: Walks.of(held, count, device)
+        )
+        # Below the eigenvalues that are known, `p` is taken to be a line: a multiple of `G`.
+        known = values.cpu().double().numpy().clip(1e-4)
+        gains = chebval(1 - 2 * known, terms) - chebval(1, terms)
+        slope = gains[0] / known[0]
+        scores = walks.scores(params.power).mul_((slope * degrees**params.power).take(walks.items))
+
+        def add_low_rank(vectors: Tensor, gains: Tensor, power: float) -> None:
+            rows, lift = self._scaled(held, 0, power), degrees**power
+            width = strip_width(vectors)
+            for strip, gain in zip(vectors.split(width, 1), gains.split(width), strict=True):
+                scores.add_(dots(rows.multiply(strip).mul_(gain), strip * lift, walks.items))
+
+        if params.order > 1:
+            add_low_rank(basis, torch.tensor(gains - slope * known).to(basis), params.power)
+        if params.low_weight:
+            top = basis[:, -params.rank :]
+            add_low_rank(top, torch.full_like(top[0], params.low_weight), params.low_power)
+        return Listed(walks.items, scores, self.data.items)
+
+    def _scaled(self, held: csr_array, user_power: float, item_power: float) -> SparseMatrix:
+        return SparseMatrix.from_scipy(by_degrees(held, user_power, item_power), self.device)
+
+    def _spectrum(self, held: csr_array, name: str, rank: int) -> tuple[Tensor, Tensor]:
+        key = rank, self.device
+        return reused(self.data, name, key, lambda: top_vectors(self._scaled(held, 0.5, 0.5), rank))
 
 
-def _top_vectors(norm: SparseMatrix, rank: int) -> Tensor:
-    """The top eigenvectors of `norm^T norm`, by subspace iteration from a fixed start."""
-    items = norm.pattern.width
-    width = min(rank + rank // 4 + 8, items, len(norm.pattern.offsets) - 1)
-    if not rank:
-        return norm.values.new_zeros(items, 1)
-    start = torch.Generator().manual_seed(0)
-    basis = torch.randn(items, width, generator=start).to(norm.values)
-    for done in range(1, _SVD_ITERATIONS + 1):
-        basis = norm.transpose().multiply(norm.multiply(basis))
-        if done % 4 == 0:  # rounding has not yet drowned the weaker directions
-            basis = torch.linalg.qr(basis).Q
-    image = norm.multiply(basis)
-    return basis @ torch.linalg.eigh(image.T @ image).eigenvectors[:, -rank:]
+def _shared_rank(params: FilterParams) -> int:
+    """One of a few sizes, so that trials of different ranks share their vectors."""
+    return max(_SHARED_RANK, 2 ** (params.rank - 1).bit_length())
 
 
 MODEL = Filter

@@ -1,4 +1,7 @@
-"""Item-based nearest neighbours: Deshpande and Karypis 2004."""
+"""Item-based nearest neighbours: Deshpande and Karypis 2004.
+
+Weighing users by their degree, as a random walk does, gives RP3beta: Paudel et al. 2016.
+"""
 
 from typing import Annotated
 
@@ -26,8 +29,24 @@ class ItemKNNParams(Params):
         Field(ge=0, le=1, description="power of the offered item's count; 0.5 is the cosine"),
         Range(0.1, 0.7),
     ] = 0.5
+    user_power: Annotated[
+        float,
+        Field(ge=0, le=2, description="a shared user counts one over their degree to this power"),
+        Range(0, 1),
+    ] = 0.0
+    voter_weight: Annotated[
+        float,
+        Field(ge=-1, le=1, description="an item's votes are multiplied by its count to this power"),
+        Range(-0.1, 0.5),
+    ] = 0.0
 
-    presets = ({"asymmetry": 0.3}, {"neighbours": 20, "asymmetry": 0.3}, {"neighbours": 20})
+    presets = (
+        {"neighbours": 300, "asymmetry": 0.45, "user_power": 0.8},
+        {"neighbours": 300, "asymmetry": 0.2, "user_power": 0.6, "voter_weight": 0.25},
+        {"asymmetry": 0.3},
+        {"neighbours": 20, "asymmetry": 0.3},
+        {"neighbours": 20},
+    )
 
 
 class ItemKNN(Model):
@@ -53,7 +72,8 @@ class ItemKNN(Model):
         data, power = self.data, self.params.asymmetry
         held = ones_at(data.train, data.users, data.items)
         by_item = held.T.tocsr()
-        similar = SparseDot(by_degrees(by_item, 1 - power, 0), by_degrees(by_item, power, 0))
+        voters = by_degrees(by_item, 1 - power - self.params.voter_weight, self.params.user_power)
+        similar = SparseDot(voters, by_degrees(by_item, power, 0))
         items = np.arange(data.items, dtype=np.int32)
         count = min(self.params.neighbours, data.items)
         ranker = Ranker(items, data.items, np.stack([items, items], 1), count, torch.device("cpu"))

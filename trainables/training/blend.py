@@ -57,7 +57,9 @@ class Blend(Model):
     @classmethod
     def dense_values(cls, params: BlendParams, data: Interactions) -> int:
         parsed = (member.parsed() for member in params.members)
-        return sum(kind.dense_values(own, data) for kind, own in parsed)
+        return sum(
+            kind.dense_values(own, data) + kind.kept_values(own, data) for kind, own in parsed
+        )
 
     def steps(self) -> Iterator[Tensor]:
         """Take the next step, and yield its loss."""

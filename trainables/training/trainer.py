@@ -16,6 +16,7 @@ from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
+from trainables.reuse import spared_seconds
 from trainables.training.blend import Blend
 from trainables.training.optimizer import Optimizer
 
@@ -102,7 +103,7 @@ class Trainer:
         return -(-self.step // self.model.steps_per_epoch)
 
     def validation_seconds(self) -> float:
-        """How long a validation takes; estimated if the first one is slow to come."""
+        """How long a validation takes from scratch; estimated if the first is slow to come."""
         if not self._validation_seconds and self.train_seconds > 1:
             self._validation_seconds = self.model.time_validation(self.metric)
         return self._validation_seconds
@@ -138,9 +139,11 @@ class Trainer:
 
     def validate(self) -> Validation:
         validator = self._validator
-        started = self.clock()
+        started, spared = self.clock(), spared_seconds(self.model.data)
         scores = validator()
-        self._validation_seconds = self.clock() - started
+        seconds = self.clock() - started
+        # Testing and refitting are on other data, or in another process, and find nothing ready.
+        self._validation_seconds = seconds + spared_seconds(self.model.data) - spared
         result = Validation(
             epoch=self.epoch,
             step=self.step,
@@ -148,7 +151,7 @@ class Trainer:
             scores=scores,
             train_seconds=self.train_seconds,
         )
-        self._validating += self._validation_seconds
+        self._validating += seconds
         self.curve.append((result.epoch, result.score, self.train_seconds + self._validating))
         if self.best is None or result.score > self.best.score:
             self.best = result

@@ -1,0 +1,58 @@
+"""The items that walks of three steps from a user reach most, and how much they do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from trainables.graph import by_degrees
+from trainables.ops.selection import leading, padded
+from trainables.scoring import few_users
+from trainables.sparse import SparseMatrix
+
+# Items are chosen by `R D^-0.5 G D^0.3`, which is near to what good graph filters offer.
+_POWER, _LIFT = 0.5, 0.3
+
+
+@dataclass(frozen=True)
+class Walks:
+    """With `R`, `G` and `D` as in the graph filter. Each field has a row for each user."""
+
+    items: Tensor
+    # `R G` at those, and `R D^-0.5 G` over that.
+    plain: Tensor
+    ratio: Tensor
+
+    def scores(self, power: float) -> Tensor:
+        """`R D^-power G` at the items: exact at 0 and 0.5, and its logarithm is nearly a line."""
+        return (self.ratio ** (power / _POWER)).mul_(self.plain)
+
+    @classmethod
+    def of(cls, held: csr_array, count: int, device: torch.device) -> "Walks":
+        """So many items for each user, their own only where walks reach too few others."""
+        users, items = held.shape
+        by_item = by_degrees(held, 0.5, 0.5).T.tocsr()
+        by_item.resize(padded(items), users)
+        back = SparseMatrix.from_scipy(by_item, device)
+        degrees = torch.tensor(np.diff(by_item.indptr).clip(1)[:, None]).to(back.values)
+        lift, size, parts = degrees**_LIFT, few_users(device, max(held.shape)), []
+        for first in range(0, users, size):
+            # The first step needs only the items that these users have.
+            few = held[first : first + size]
+            own = np.unique(np.append(few.indices, 0))
+            onward = SparseMatrix.from_scipy(by_item[own].T.tocsr(), device)
+            rows = torch.tensor(few[:, own].T.toarray()).to(back.values)
+            had = torch.tensor(own, device=device)
+            damped = back.multiply(onward.multiply(rows * degrees[had] ** -_POWER))
+            order = torch.addcmul(lift * 1e-30, damped, lift).float()  # the popular break ties at 0
+            order[had] *= 1 - rows
+            order[items:] = -1
+            if order.is_cpu:
+                chosen, _ = leading(order.view(torch.int32).T, count)
+            else:
+                chosen = order.T.topk(count, sorted=False).indices
+            plain = back.multiply(onward.multiply(rows)).T.gather(1, chosen)
+            parts.append((chosen, plain, (damped.T.gather(1, chosen) / plain).where(plain > 0, 1)))
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
