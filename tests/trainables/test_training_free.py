@@ -98,13 +98,13 @@ def test_the_approximate_form_scores_nearly_as_the_exact_one(name, approximate, 
 
 @shapes
 @pytest.mark.parametrize("order", [1, 5])
-@pytest.mark.parametrize("power", [0, 0.5, 0.3])
+@pytest.mark.parametrize("power", [0.2, 0.4, 0.3, 0])
 def test_a_filter_gives_its_candidates_the_scores_that_they_had(shape, order, power, device):
     data = tiny_interactions(*shape)
     params = {"order": order, "flatness": 1.5, "power": power, "rank": 6, "low_power": 0.2}
     unseen, exact = matrix_of(data) == 0, scores_of("filter", data, device, **params)
     found = scores_of("filter", data, device, candidates=99, **params)
-    assert found[unseen] == pytest.approx(exact[unseen], abs=2e-2 if power == 0.3 else 1e-4)
+    assert found[unseen] == pytest.approx(exact[unseen], abs={0.3: 2e-3, 0: 2e-2}.get(power, 1e-4))
 
 
 def test_a_filter_takes_the_polynomial_for_a_line_below_its_known_eigenvalues(monkeypatch):
@@ -115,11 +115,12 @@ def test_a_filter_takes_the_polynomial_for_a_line_below_its_known_eigenvalues(mo
     values, vectors = np.linalg.eigh(norm.T @ norm)
     # With f = 3, p(1 - 2 v) is this polynomial itself.
     gains = 0.5 - 0.5 * (1 - 2 * values) ** 3
-    gains[:-16] = values[:-16] * gains[-16] / values[-16]
-    found = scores_of("filter", data, candidates=30, order=3, flatness=3, low_weight=0, rank=4)
-    assert found[held == 0] == pytest.approx(
-        (held @ vectors * gains @ vectors.T)[held == 0], abs=1e-4
-    )
+    gains[:-16] = values[:-16] * (1 - (1 - values[-16]) ** 3) / values[-16]
+    lift = held.sum(0).clip(1) ** 0.2
+    expected = held / lift @ vectors * gains @ vectors.T * lift
+    params = {"order": 3, "flatness": 3, "power": 0.2, "low_weight": 0, "rank": 4}
+    found = scores_of("filter", data, candidates=30, **params)
+    assert found[held == 0] == pytest.approx(expected[held == 0], abs=1e-4)
 
 
 @pytest.mark.parametrize("items", [90, 2500])
@@ -128,7 +129,7 @@ def test_a_filters_candidates_are_the_unseen_items_that_walks_reach_most(items, 
     held = matrix_of(data)
     degrees = held.sum(0).clip(1)
     norm = held / np.sqrt(np.outer(held.sum(1).clip(1), degrees))
-    reach = held * degrees**-0.5 @ norm.T @ norm * degrees**0.3 * (held == 0)
+    reach = held * degrees**-0.4 @ norm.T @ norm * degrees**0.3 * (held == 0)
     chosen = make_trainer("filter", data, device, candidates=9).model.scorer().items.cpu().numpy()
     found = np.sort(np.take_along_axis(reach, chosen, 1))
     assert found == pytest.approx(np.sort(reach)[:, -9:], rel=1e-3)

@@ -156,10 +156,12 @@ class Filter(Model):
         walks = reused(
             self.data, "filter walks", (count, device), lambda: Walks.of(held, count, device)
         )
-        # Below the eigenvalues that are known, `p` is taken to be a line: a multiple of `G`.
+        # Below the known eigenvalues, `p` is taken for a line, which it meets half-way: a multiple
+        # of `G`. Its value at 0 is left out, since that only scores the user's own items.
         known = values.cpu().double().numpy().clip(1e-4)
-        gains = chebval(1 - 2 * known, terms) - chebval(1, terms)
-        slope = gains[0] / known[0]
+        points = np.append(known, known[0] / 2)
+        response = chebval(1 - 2 * points, terms) - chebval(1, terms)
+        slope = response[-1] / points[-1]
         scores = walks.scores(params.power).mul_((slope * degrees**params.power).take(walks.items))
 
         def add_low_rank(vectors: Tensor, gains: Tensor, power: float) -> None:
@@ -169,7 +171,7 @@ class Filter(Model):
                 scores.add_(dots(rows.multiply(strip).mul_(gain), strip * lift, walks.items))
 
         if params.order > 1:
-            add_low_rank(basis, torch.tensor(gains - slope * known).to(basis), params.power)
+            add_low_rank(basis, torch.tensor(response[:-1] - slope * known).to(basis), params.power)
         if params.low_weight:
             top = basis[:, -params.rank :]
             add_low_rank(top, torch.full_like(top[0], params.low_weight), params.low_power)

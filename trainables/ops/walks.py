@@ -12,8 +12,8 @@ from trainables.ops.selection import leading, padded
 from trainables.scoring import few_users
 from trainables.sparse import SparseMatrix
 
-# Items are chosen by `R D^-0.5 G D^0.3`, which is near to what good graph filters offer.
-_POWER, _LIFT = 0.5, 0.3
+# Good graph filters have their power between these. Items are chosen by `R D^-0.4 G D^0.3`.
+_LOW, _HIGH, _LIFT = 0.2, 0.4, 0.3
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,13 @@ class Walks:
     """With `R`, `G` and `D` as in the graph filter. Each field has a row for each user."""
 
     items: Tensor
-    # `R G` at those, and `R D^-0.5 G` over that.
-    plain: Tensor
+    # `R D^-0.2 G` at those, and `R D^-0.4 G` over that.
+    low: Tensor
     ratio: Tensor
 
     def scores(self, power: float) -> Tensor:
-        """`R D^-power G` at the items: exact at 0 and 0.5, and its logarithm is nearly a line."""
-        return (self.ratio ** (power / _POWER)).mul_(self.plain)
+        """`R D^-power G` at the items, whose logarithm is nearly a line in the power."""
+        return (self.ratio ** ((power - _LOW) / (_HIGH - _LOW))).mul_(self.low)
 
     @classmethod
     def of(cls, held: csr_array, count: int, device: torch.device) -> "Walks":
@@ -45,14 +45,14 @@ class Walks:
             onward = SparseMatrix.from_scipy(by_item[own].T.tocsr(), device)
             rows = torch.tensor(few[:, own].T.toarray()).to(back.values)
             had = torch.tensor(own, device=device)
-            damped = back.multiply(onward.multiply(rows * degrees[had] ** -_POWER))
-            order = torch.addcmul(lift * 1e-30, damped, lift).float()  # the popular break ties at 0
+            high = back.multiply(onward.multiply(rows * degrees[had] ** -_HIGH))
+            order = (high * lift).add_(lift, alpha=1e-30).float()  # the popular break ties at 0
             order[had] *= 1 - rows
             order[items:] = -1
             if order.is_cpu:
                 chosen, _ = leading(order.view(torch.int32).T, count)
             else:
                 chosen = order.T.topk(count, sorted=False).indices
-            plain = back.multiply(onward.multiply(rows)).T.gather(1, chosen)
-            parts.append((chosen, plain, (damped.T.gather(1, chosen) / plain).where(plain > 0, 1)))
+            low = back.multiply(onward.multiply(rows * degrees[had] ** -_LOW)).T.gather(1, chosen)
+            parts.append((chosen, low, (high.T.gather(1, chosen) / low).where(low > 0, 1)))
         return cls(*map(torch.cat, zip(*parts, strict=True)))
