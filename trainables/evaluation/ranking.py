@@ -99,6 +99,8 @@ class Ranker:
             return None
         if self.items <= 4 * self.widest:
             return shortlist.shortlists(scorer, self._one_tile, self.k, dtype)
+        if len(self.users) <= self.chunk:  # too few to pay for sorting the items
+            return None
         order = self.order[np.argsort(-norms.numpy()[self.order])]
         widths = range(self.widest // GROUP * GROUP, self.widest // 2, -32 * GROUP)
         width = min(widths, key=lambda width: -self.items % width)  # the least to fill up
@@ -124,7 +126,7 @@ class Ranker:
         for found, lists, scores, proven in zip(shortlists, *parts, strict=True):
             values, places = found.scores.topk(self.k + 1)
             lists[:], scores[:] = found.items.gather(1, places[:, :-1]), values[:, :-1]
-            rival = torch.maximum(values[:, -1], found.ceiling) + found.rounding
+            rival = torch.maximum(values[:, -1], found.ceiling) + found.tie
             proven[:] = (values[:, -2] > rival) & (values[:, :-1] > values[:, 1:]).all(1)
             if 2 * proven.sum() < len(proven):  # this model's shortlists cost more than they spare
                 break

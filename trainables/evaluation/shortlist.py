@@ -19,9 +19,9 @@ class Shortlist(NamedTuple):
     items: Tensor
     # In float32; minus infinity for what may not be offered.
     scores: Tensor
-    # For each user: what no other item scores above, and by how much rounding can move a score.
+    # For each user: what no other item scores above, and how close two scores are a tie.
     ceiling: Tensor
-    rounding: Tensor
+    tie: Tensor
 
 
 def length(k: int, dtype: torch.dtype) -> int:
@@ -55,7 +55,8 @@ def shortlists(scorer: Dot, tiling: Tiling, k: int, dtype: torch.dtype) -> Itera
         error = lengths * blur + _norms(vectors - near) * (longest + blur)
         ceiling = torch.maximum(least * (1 + torch.finfo(dtype).eps) + error, skipped)
         scores = dots(vectors, table, places).masked_fill_(barred, -math.inf)
-        yield Shortlist(tiling.order.take(places), scores, ceiling + rounding, rounding)
+        tie = rounding / table.shape[1] ** 0.5  # a sum's errors mostly cancel
+        yield Shortlist(tiling.order.take(places), scores, ceiling + rounding, tie)
 
 
 def _norms(rows: Tensor) -> Tensor:
