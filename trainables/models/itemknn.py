@@ -1,7 +1,4 @@
-"""Item-based nearest neighbours: Deshpande and Karypis 2004.
-
-Weighing users by their degree, as a random walk does, gives RP3beta: Paudel et al. 2016.
-"""
+"""Item-based nearest neighbours: Deshpande and Karypis 2004. It covers the random walk RP3beta."""
 
 from typing import Annotated
 
