@@ -1,4 +1,5 @@
 import gc
+import json
 import pickle
 import time
 import weakref
@@ -7,8 +8,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from search import api, train
 from tests.helpers import make_trainer, tiny_interactions
 from trainables import reuse, runtime
+from trainables.ops.spectrum import top_vectors
 from trainables.reuse import reused
 
 # In each row, every trial but the first could be tempted by what the one before it left.
@@ -66,8 +69,6 @@ def test_a_second_trial_finds_the_shared_work_done(name, first, work, samples, m
 
 
 def test_a_trial_that_found_work_done_reports_the_cost_of_doing_it(samples, monkeypatch):
-    from trainables.ops.spectrum import top_vectors
-
     now = [0.0]
 
     def slow(*args):
@@ -116,3 +117,15 @@ def test_another_number_of_threads_builds_anew():
     with runtime.restored():
         torch.set_num_threads(2)
         assert reused(data, "name", 1, torch.get_num_threads) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("filter", {"candidates": 60, "rank": 16}), ("ease", {"block": 400})]
+)
+def test_a_searchs_winner_retrains_to_its_scores_and_is_served(name, settings, command):
+    found = api.search(name, "sample", trials=4, set=settings, baselines=False)
+    code, out, _ = command(train, f"{found.folder} --json")
+    again = json.loads(out)
+    assert (code, again["valid"], again["test"]) == (0, found.valid, found.test)
+    lists = found.load().recommend(k=80)
+    assert set(lists.groupby("user")["item"].nunique()) == {80}
