@@ -203,7 +203,7 @@ class _Pipeline:
         return self._publisher(tuned).replace(selection, seconds)
 
     def _demand(self) -> Demand:
-        memory = max(self.config.trial_memory[model] for model in self.models)
+        memory = self.config.worker_memory(self.models)
         return Demand(
             memory=memory,
             most_on_cpus=math.inf if self.machines.address else max(1, total_memory() // memory),

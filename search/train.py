@@ -73,14 +73,12 @@ def _from_flags(args: argparse.Namespace) -> _Job:
     from trainables.gpus import find_gpus
     from trainables.training.trainer import Recipe
 
-    recipe = Recipe(
-        model=name,
-        code=code,
-        params=model.Params.parse(dict(args.set or [])).model_dump(),
-        metric=Metric.parse(model.task, args.metric).name,
-        seed=args.seed or 0,
-    )
+    given, metric = dict(args.set or []), Metric.parse(model.task, args.metric)
+    model.Params.parse(given)  # so that a wrong value is refused before the data is read
     dataset = read_data(args.data, reading_from(args), model.task)
+    settings = model.settings_on(dataset.training, metric, once=True)
+    params = model.Params.parse(settings | given).model_dump()
+    recipe = Recipe(model=name, code=code, params=params, metric=metric.name, seed=args.seed or 0)
     for note in find_gpus().notes:
         log.info(note)
     return _Job(

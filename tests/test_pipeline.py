@@ -1,5 +1,6 @@
 """Whole searches, without Ray."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from typing import Annotated
 import pytest
 from ray.exceptions import OutOfMemoryError
 
-from search import api, run
+from search import api, run, train
 from search.config import policy
 from search.storage.study import read_journal
 from tests.helpers import write_split
@@ -184,3 +185,13 @@ def test_a_folder_resumes_after_its_model_has_gained_a_parameter(no_ray, monkeyp
     rows = trials(api.search(out="out", trials=9).folder)
     assert {row["spin"] for row in rows[2:]} == {"1"}
     assert len({(row["lr"], row["l2"]) for row in rows}) == 9
+
+
+def test_only_a_new_search_takes_the_settings_for_large_data(no_ray, command, monkeypatch):
+    options = {"baselines": False, "set": {"rank": 8}}
+    api.search("filter", "sample", trials=1, out="earlier", **options)
+    monkeypatch.setattr("trainables.models.filter._SLOW_SECONDS", 0)
+    assert api.search("filter", "sample", trials=1, **options).params["candidates"] == 200
+    assert api.search(out="earlier", trials=2).params["candidates"] == 0
+    alone = json.loads(command(train, "--model filter --data sample --set rank=8 --json")[1])
+    assert alone["params"]["candidates"] == 0

@@ -106,7 +106,9 @@ def _plan(
         # A model file may read a parameter that is idle in the class that it builds on.
         active = entries[name] if codes[name] else ()
         idle = kind.idle_on(dataset.training)
-        built = Space.build(kind.Params, entries[name], warm.get(name, ()), idle, active)
+        # A folder keeps the values that it began with.
+        settings = {} if name in stored_spaces else kind.settings_on(dataset.training, metric)
+        built = Space.build(kind.Params, settings | entries[name], warm.get(name, ()), idle, active)
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
             log.info(f"{name}'s {unused} has no effect under the other values, and is not searched")

@@ -1,5 +1,6 @@
 """What a search is: everything that must stay the same for a folder's trials to compare."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -85,6 +86,14 @@ class SearchConfig:
             name: one.kind.memory(one.kind.Params.parse(one.space.largest()), self.dataset.training)
             for name, one in self.models.items()
         }
+
+    def worker_memory(self, models: Collection[str]) -> int:
+        """The same for a worker that runs these in turn, and keeps what their trials share."""
+        kept = {}
+        for name in models:
+            kind, largest = self.models[name].kind, self.models[name].space.largest()
+            kept[name] = 4 * kind.kept_values(kind.Params.parse(largest), self.dataset.training)
+        return max(self.trial_memory[name] - kept[name] for name in models) + sum(kept.values())
 
     def notes(self) -> dict[str, Any]:
         """What search.json holds besides."""

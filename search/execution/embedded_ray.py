@@ -21,8 +21,8 @@ from search.execution.resources import Node
 from trainables.errors import InputError
 from trainables.gpus import find_gpus
 
-# Those on which tests/integration has seen Ray stay on this machine.
-TESTED_VERSIONS = ("2.52", "2.61")
+# On each of these, a traced search listened on and connected to loopback addresses alone.
+TESTED_VERSIONS = [f"2.{minor}" for minor in range(52, 62)]
 
 
 def require_tested_version() -> None:

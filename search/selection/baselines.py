@@ -17,6 +17,7 @@ from search.storage.study import Study
 from search.storage.trial import NO_TRIAL, Trial
 from trainables.data.dataset import Network, Task, TrainingData
 from trainables.errors import reason_for
+from trainables.evaluation.metrics import Metric
 from trainables.memory import total_memory
 from trainables.models import find_model
 from trainables.training.trainer import Recipe, Trainer
@@ -69,6 +70,7 @@ def tune_baselines(
     grids = ([(name, p) for p in settings(name)[found.tried.get(name, 0) :]] for name in names)
     for name, params in (one for turn in zip_longest(*grids) for one in turn if one):
         kind, best = find_model(name), found.best.get(name)
+        params = params | kind.settings_on(data, Metric.parse(kind.task, metric))
         parsed = kind.Params.parse(params)
         cost = best.seconds if best else kind.core_seconds(parsed, data)
         spent = time.perf_counter() - started

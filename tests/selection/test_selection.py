@@ -25,6 +25,7 @@ from trainables.scoring import Dot
 from trainables.training.blend_weights import choose_weights
 from trainables.training.final import Final
 
+POWERS = ("l2_power", "user_power", "item_power")
 QUICK = {"embedding_dim": 8, "epochs": 16}
 
 
@@ -62,9 +63,8 @@ def test_the_winner_has_the_best_mean_and_each_seed_can_be_repeated(refitted, tr
 def test_baselines_are_tuned_and_refitted_as_the_winner_is(refitted, trained):
     summary, data = refitted.summary, refitted.folder.parent / "data"
     assert summary["baselines"].keys() == {"popularity", "itemknn", "ease"}
-    line = (
-        f"--model ease --data {data} --set l2={summary['baseline_tuning']['ease']['params']['l2']}"
-    )
+    tuned = summary["baseline_tuning"]["ease"]["params"].items()
+    line = f"--model ease --data {data} --set " + " ".join(f"{k}={v}" for k, v in tuned)
     assert trained(line)["test"] == summary["baselines"]["ease"]
     assert trained(f"{line} --no-refit")["test"] != summary["baselines"]["ease"]
     untuned = trained(f"--model ease --data {data}")["valid"]["recall@20"]
@@ -77,12 +77,15 @@ def test_a_baseline_that_does_not_fit_is_skipped_with_the_reason(samples, monkey
     assert ([*hurried.best], hurried.unfinished) == (["popularity"], True)
     assert "s more --time" in hurried.skipped["ease"]
     later = tune_baselines("recall@20", 1000.0, hurried, data, "cpu")
-    assert (later.tried, later.unfinished) == ({"popularity": 1, "itemknn": 4, "ease": 7}, False)
+    assert (later.tried, later.unfinished) == ({"popularity": 1, "itemknn": 6, "ease": 9}, False)
     assert later.best["popularity"] is hurried.best["popularity"]
     monkeypatch.setattr("search.selection.baselines.total_memory", lambda: 10**10)
     large = replace(data, users=10**5, items=10**5)
     skipped = tune_baselines("recall@20", 0.0, Baselines(), large, "cpu").skipped
-    assert skipped["ease"] == "it needs about 120.5 GB of memory"
+    assert "s more --time" in skipped["ease"]  # it is sparse, and fits
+    monkeypatch.setattr("search.selection.baselines.total_memory", lambda: 2 * 10**9)
+    skipped = tune_baselines("recall@20", 0.0, Baselines(), large, "cpu").skipped
+    assert skipped["ease"] == "it needs about 2.2 GB of memory"
 
 
 def test_a_baseline_of_twelve_seconds_runs_in_a_minutes_search(samples, monkeypatch):
@@ -153,7 +156,8 @@ def test_equal_models_are_seldom_told_apart_even_if_seeds_differ_much():
 
 
 def test_a_grid_is_tried_once_and_a_baseline_is_not_its_own_rival(no_ray):
-    result = api.search("ease", "sample", trials=20, space={"l2": [7, 70, 150, 700, 9000]})
+    space, plain = {"l2": [7, 70, 150, 700, 9000]}, dict.fromkeys(POWERS, 0)
+    result = api.search("ease", "sample", trials=20, space=space, set=plain)
     assert sorted(float(row["l2"]) for row in trials(result.folder)) == [7, 70, 150, 700, 9000]
     assert result.summary["confirmation"]["best_baseline"] == "itemknn"
 
@@ -184,7 +188,8 @@ def test_blend_weights_find_what_helps_and_drop_what_harms(samples):
 
 
 def test_auto_keeps_each_models_best_and_its_blend_retrains(no_ray, trained):
-    result = api.search("auto", "sample", trials=8, set=QUICK, confirm_seeds=1, refit=True)
+    fixed = QUICK | dict.fromkeys(POWERS, 0)  # with them, ease leaves a blend nothing to gain
+    result = api.search("auto", "sample", trials=8, set=fixed, confirm_seeds=1, refit=True)
     rows = trials(result.folder)
     assert {row["model"] for row in rows} >= {"ease", "filter", "lightgcn", "ngcf", "mf", "xsimgcl"}
     assert result.model == "blend"

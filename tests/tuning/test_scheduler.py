@@ -228,7 +228,7 @@ def test_the_budget_moves_to_the_model_that_wins(open_search):
 
 def test_the_two_leading_models_run_their_presets_before_any_draw(open_search):
     scheduler = open_search(models=("ease", "mf", "lightgcn"))
-    for number in range(12):
+    for number in range(14):
         trial, job = scheduler.start(1)
         score = {"ease": 0.4, "lightgcn": 0.3, "mf": 0.2}[job.recipe.model] - number / 1000
         scheduler.report(trial, progress([score], "epochs"))
