@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import reading, records, searches, training
+from benchmarks import presets, reading, records, searches, training
 from benchmarks.race import ROOT, Bench
 
 _PEERS = ("pyg", "recbole", "warprec")
@@ -34,7 +34,7 @@ def gpu(bench: Bench) -> None:
 _USUAL = [training.steps, training.shapes, training.backends, training.scale]
 _USUAL += [reading.reading, searches.overhead, searches.gowalla, searches.quality]
 _LONG = [searches.warprec, records.movielens, records.links, gpu]
-_LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla]
+_LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla, presets.presets]
 # These import Ray or Optuna, which the `gpu` suite does without.
 if find_spec("ray") and find_spec("optuna"):
     from benchmarks import driver, replay, soak
