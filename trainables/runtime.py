@@ -36,3 +36,17 @@ def restored() -> Iterator[None]:
 def device_like(wanted: str) -> str:
     """The wanted device if this machine has one, else the CPU."""
     return "cuda" if wanted == "cuda" and torch.cuda.is_available() else "cpu"
+
+
+def fast_precision(device: str | torch.device) -> str:
+    """The `precision` to train in here: bfloat16 only where the hardware multiplies in it."""
+    if torch.device(device).type == "cuda":
+        # Cards before Ampere only emulate it.
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        # Dense products reach these instructions through oneDNN alone.
+        has = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+        native = torch.backends.mkldnn.is_available() and any(
+            has.get(feature) for feature in ("avx512_bf16", "amx_bf16")
+        )
+    return "bfloat16" if native else "float32"
