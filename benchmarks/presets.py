@@ -1,7 +1,7 @@
 """Seconds to a fixed validation score, for each model's leading preset, beside an earlier commit.
 
 The score is 98% of the best that the earlier commit reaches. Both commits train on the same split
-and are scored by this one's evaluator. Times are CPU seconds of building and training on one thread.
+and are scored by this one's evaluator. Times are one thread's CPU seconds to build and train.
 """
 
 import argparse

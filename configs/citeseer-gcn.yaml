@@ -7,6 +7,7 @@ params:
   dropout: 0.7637965119973475
   lr: 0.005895668955781607
   lr_halving: 0
+  adam_beta1: 0.9
   averaging: false
   epochs: 300
   patience: 50

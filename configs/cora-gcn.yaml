@@ -7,6 +7,7 @@ params:
   dropout: 0.716259402593753
   lr: 0.030683838038169195
   lr_halving: 0
+  adam_beta1: 0.9
   averaging: false
   epochs: 300
   patience: 50

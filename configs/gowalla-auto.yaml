@@ -22,6 +22,7 @@ params:
       dropout: 0.0
       lr: 0.05
       lr_halving: 400
+      adam_beta1: 0.9
       averaging: true
       epochs: 1000
       patience: 100
@@ -33,8 +34,10 @@ params:
       sampling: pairs
       loss: softmax
       negatives: 2048
+      negative_groups: 1
       temperature: 0.1
       norm_power: 0.4
+      precision: float32
       receiver_power: 0.6
       sender_power: 0.3
       own_weight: 0.2

@@ -7,6 +7,7 @@ params:
   dropout: 0.2
   lr: 0.01
   lr_halving: 400
+  adam_beta1: 0.9
   averaging: true
   epochs: 400
   patience: 30
@@ -18,8 +19,11 @@ params:
   sampling: pairs
   loss: softmax
   negatives: 512
+  negative_groups: 1
   temperature: 0.08
   norm_power: 0.4
+  precision: float32
+  smoothing: 0
 metric: recall@20
 valid:
   recall@20: 0.19991336812362887

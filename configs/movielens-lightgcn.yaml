@@ -7,6 +7,7 @@ params:
   dropout: 0.2
   lr: 0.035
   lr_halving: 0
+  adam_beta1: 0.9
   averaging: true
   epochs: 1000
   patience: 100
@@ -18,8 +19,10 @@ params:
   sampling: users
   loss: bpr
   negatives: 512
+  negative_groups: 1
   temperature: 0.1
   norm_power: 0.4
+  precision: float32
   receiver_power: 0.5
   sender_power: 0.5
   own_weight: 1.0

@@ -1,15 +1,16 @@
 """Losses over pairs of node vectors. A vector may come as several blocks of columns."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from trainables.ops.backends import csr_tensor
 from trainables.ops.normalize import unit_rows
-from trainables.sparse import Pattern, SparseMatrix, group, pick
+from trainables.sparse import Pattern, SparseMatrix, group
 
 
 def pair_scores(blocks: Sequence[Tensor], a: Tensor, b: Tensor) -> Tensor:
@@ -26,24 +27,91 @@ def bpr(blocks: Sequence[Tensor], triples: Tensor) -> Tensor:
     return softplus(negative - positive).mean()
 
 
+@dataclass(frozen=True)
+class Groups:
+    """How a batch's users share out the negatives of a softmax, in equal runs."""
+
+    # The group of each pair's user.
+    of_pairs: Tensor
+    # The most users that a group has.
+    largest: int
+    # A row for each group: the logarithm of how many times each of its negatives counts.
+    log_weights: Tensor
+
+
 def sampled_softmax(
-    blocks: Sequence[Tensor], pairs: Tensor, negatives: Tensor, temperature: float
+    blocks: Sequence[Tensor],
+    pairs: Tensor,
+    negatives: Tensor,
+    temperature: float,
+    groups: Groups | None = None,
+    user_count: int | None = None,
+    dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """Cross-entropy of each pair's item against the shared `negatives`, on cosines."""
+    """Cross-entropy of each pair's item against `negatives`, or its group's, on cosines.
+
+    The users are among the first `user_count` rows.
+    """
     unit = unit_rows(torch.cat(list(blocks), dim=1) if len(blocks) > 1 else blocks[0])
     positive = pair_scores([unit], *pairs) / temperature
-    # The sum over negatives is the user's alone. On a GPU, finding those would stall the step.
-    users, place = pairs[0].unique(return_inverse=True) if unit.is_cpu else (pairs[0], None)
-    chosen = unit.index_select(0, torch.cat([users, negatives]))
-    left, right = chosen.split([len(users), len(negatives)])
-    others = _LogSumExp.apply(left, right / temperature)
-    return softplus(pick(others, place) - positive).mean()
+    # The sum over negatives is the user's alone, however many pairs they have.
+    users, place = _users_by_group(pairs[0], groups, user_count or len(unit))
+    chosen = unit.index_select(0, torch.cat([users.flatten(), negatives]))
+    sides = chosen.split_with_sizes([users.numel(), len(negatives)])
+    left, right = (side.unflatten(0, (len(users), -1)) for side in sides)
+    bias = groups.log_weights[:, None] if groups else None
+    others = _LogSumExp.apply(left, right / temperature, bias, dtype)
+    return softplus(others.flatten().index_select(0, place) - positive).mean()
 
 
-def info_nce(one: Tensor, other: Tensor, temperature: float) -> Tensor:
-    """Cross-entropy of finding each row of `one` among the rows of `other`, by cosine."""
+def _users_by_group(users: Tensor, groups: Groups | None, limit: int) -> tuple[Tensor, Tensor]:
+    """A row of distinct users for each group, padded with zeros, and where each of `users` is.
+
+    All of `users` are below `limit`.
+    """
+    if groups is None:
+        present, place = without_repeats(users, limit)
+        return present[None], place
+    count, group = len(groups.log_weights), groups.of_pairs
+    _, rank = without_repeats(group * limit + users, len(users))
+    first = rank.new_zeros(count).scatter_reduce_(0, group, rank, "amin", include_self=False)
+    rank = rank - first.index_select(0, group)
+    width = int(rank.max()) + 1 if users.is_cpu else min(groups.largest, len(users))
+    place = group * width + rank
+    return users.new_zeros(count * width).scatter_(0, place, users).view(count, width), place
+
+
+def info_nce(
+    one: Tensor,
+    other: Tensor,
+    temperature: float,
+    counted: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """Cross-entropy of finding each row of `one` among the rows of `other`, by cosine.
+
+    Rows outside the mask `counted` play no part.
+    """
     one, other = unit_rows(one), unit_rows(other) / temperature
-    return (_LogSumExp.apply(one, other) - torch.linalg.vecdot(one, other)).mean()
+    bias = None if counted is None else counted.to(one.dtype).log()
+    losses = _LogSumExp.apply(one, other, bias, dtype) - torch.linalg.vecdot(one, other)
+    return losses.mean() if counted is None else (losses * counted).sum() / counted.sum()
+
+
+def without_repeats(nodes: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    """The distinct nodes in ascending order, and the place there of each of `nodes`.
+
+    Learning how many there are would stall a GPU, so there zeros fill the list up to the `most`
+    that there can be.
+    """
+    return nodes.unique(return_inverse=True) if nodes.is_cpu else _padded_unique(nodes, most)
+
+
+def _padded_unique(nodes: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    ordered, order = nodes.sort()
+    ranks = pad((ordered[1:] != ordered[:-1]).cumsum(0), (1, 0))
+    present = nodes.new_zeros(min(most, len(nodes))).scatter_(0, ranks, ordered)
+    return present, torch.empty_like(ranks).scatter_(0, order, ranks)
 
 
 def link_loss(vectors: Tensor, edges: Tensor, non_edges: Tensor, centred: bool = False) -> Tensor:
@@ -82,18 +150,26 @@ class _PairScores(torch.autograd.Function):
 
 
 class _LogSumExp(torch.autograd.Function):
-    """`logsumexp(left @ right.T)` by rows, with the large array made once and used in place."""
+    """`logsumexp(left @ right.mT + bias)` by rows. The large array is made once, in `dtype`, and
+    used in place.
+    """
 
     @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
-        weights = left @ right.T
-        top = weights.amax(1, keepdim=True)
-        totals = weights.sub_(top).exp_().sum(1, keepdim=True)
+    def forward(
+        ctx: Any, left: Tensor, right: Tensor, bias: Tensor | None, dtype: torch.dtype | None
+    ) -> Tensor:
+        full = left.dtype
+        left, right = left.to(dtype), right.to(dtype)
+        weights = left @ right.mT
+        if bias is not None:
+            weights += bias.to(dtype)
+        top = weights.amax(-1, keepdim=True)
+        totals = weights.sub_(top).exp_().sum(-1, keepdim=True).to(full)
         ctx.save_for_backward(left, right, weights, totals)
-        return (totals.log() + top)[:, 0]
+        return (totals.log() + top)[..., 0]
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         left, right, weights, totals = ctx.saved_tensors
-        scale = grad[:, None] / totals
-        return (weights @ right).mul_(scale), weights.T @ (left * scale)
+        scale = (grad[..., None] / totals).to(weights.dtype)
+        return (weights @ right).mul_(scale), weights.mT @ (left * scale), None, None

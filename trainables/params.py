@@ -86,6 +86,7 @@ LearningRate = Annotated[float, Field(gt=0, description="Adam's learning rate")]
 LrHalving = Annotated[
     int, Field(ge=0, description="at step t the rate is `lr / (1 + t / this)`; 0 keeps it constant")
 ]
+AdamBeta1 = Annotated[float, Field(ge=0, lt=1, description="Adam's momentum")]
 Averaging = Annotated[
     bool, Field(description="score and export a running average of the weights, not the last ones")
 ]
@@ -168,6 +169,7 @@ class TrainedParams(Params):
     dropout: Dropout = 0.0
     lr: LearningRate = 1e-3
     lr_halving: LrHalving = 0
+    adam_beta1: AdamBeta1 = 0.9
     averaging: Averaging = False
     epochs: Epochs = 1000
     patience: Patience = 30

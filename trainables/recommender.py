@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -12,11 +13,22 @@ from torch import Tensor, nn
 from trainables.data.dataset import Interactions, Pairs, no_pairs
 from trainables.evaluation.evaluator import RankingEvaluator
 from trainables.evaluation.metrics import Metric
-from trainables.losses import bpr, sampled_softmax
+from trainables.losses import Groups, bpr, sampled_softmax
 from trainables.model import Learner, timed
-from trainables.params import Averaging, Choice, LrHalving, Only, Params, Range, TrainedParams
+from trainables.negatives import GroupedNegatives
+from trainables.params import (
+    AdamBeta1,
+    Averaging,
+    Choice,
+    LrHalving,
+    Only,
+    Params,
+    Range,
+    TrainedParams,
+)
 from trainables.sampling import TripleSampler
 from trainables.scoring import Dot
+from trainables.sparse import SparseMatrix
 
 BatchSize = Annotated[int, Field(ge=1, description="samples in a step")]
 Sampling = Annotated[
@@ -25,25 +37,37 @@ Sampling = Annotated[
 ]
 Loss = Annotated[Literal["bpr", "softmax"], Field(description="the training loss")]
 _SOFTMAX = Only("loss", "softmax")
-Negatives = Annotated[int, Field(ge=1, description="items that a batch is set against"), _SOFTMAX]
+Negatives = Annotated[int, Field(ge=1, description="items that a pair is set against"), _SOFTMAX]
+NegativeGroups = Annotated[
+    int,
+    Field(ge=1, le=1024, description="groups of similar users, each with its own `negatives`"),
+    _SOFTMAX,
+]
 Temperature = Annotated[float, Field(gt=0, description="divides the cosines"), _SOFTMAX]
 NormPower = Annotated[
     float,
     Field(ge=0, le=1, description="an item ranks by cosine times its norm to this power"),
     _SOFTMAX,
 ]
+Precision = Annotated[
+    Literal["float32", "bfloat16"],
+    Field(description="of a training step's products; weights and scores stay in float32"),
+]
 
 
 class RecommenderParams(TrainedParams):
     lr_halving: Annotated[LrHalving, Choice((0, 100, 400))] = 0
+    adam_beta1: Annotated[AdamBeta1, Choice((0.6, 0.9))] = 0.9
     # The published forms lack it; no search should.
     averaging: Annotated[Averaging, Choice((True,))] = False
     batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 2048
     sampling: Annotated[Sampling, Choice(("users", "pairs"))] = "users"
     loss: Annotated[Loss, Choice(("bpr", "softmax"))] = "bpr"
     negatives: Annotated[Negatives, Choice((128, 512, 2048))] = 512
+    negative_groups: Annotated[NegativeGroups, Choice((1, 64))] = 1
     temperature: Annotated[Temperature, Range(0.05, 0.3, log=True)] = 0.1
     norm_power: Annotated[NormPower, Range(0, 1)] = 0.4
+    precision: Precision = "float32"
 
 
 class Recommender(Learner):
@@ -61,6 +85,7 @@ class Recommender(Learner):
         super().__init__(params, data, rng)
         self.nodes = data.users + data.items
         self.sampler = TripleSampler(data.train, data.users, data.items, rng)
+        self._groups: Groups | None = None
         self.steps_per_epoch = -(-len(data.train) // params.batch_size)
         shape = self.nodes, params.embedding_dim
         self.embedding = nn.Parameter(torch.zeros(shape, device=self.device))
@@ -69,6 +94,16 @@ class Recommender(Learner):
     def edges(self) -> Pairs:
         """The training pairs, as pairs of nodes."""
         return self.data.train + np.array([0, self.data.users], np.int32)
+
+    @property
+    def product_dtype(self) -> torch.dtype:
+        """What to multiply in. Outside a training step that is the weights' own type."""
+        lowered = self.training and self.params.precision == "bfloat16"
+        return torch.bfloat16 if lowered else self.embedding.dtype
+
+    def for_step(self, graph: SparseMatrix, edge_dropout: float) -> SparseMatrix:
+        """`graph` as this pass multiplies by it: in training, thinned and in `precision`."""
+        return graph.thinned(self.rate(edge_dropout), self.rng).to(self.product_dtype)
 
     @classmethod
     def dense_values(cls, params: RecommenderParams, data: Interactions) -> int:
@@ -102,12 +137,36 @@ class Recommender(Learner):
         return self.ranking_loss(self.blocks(rows), batch, shared)
 
     def ranking_loss(self, blocks: list[Tensor], batch: Tensor, shared: Tensor) -> Tensor:
-        if self.params.loss == "bpr":
+        params = self.params
+        if params.loss == "bpr":
             return bpr(blocks, batch)
-        return sampled_softmax(blocks, batch, shared, self.params.temperature)
+        return sampled_softmax(
+            blocks,
+            batch,
+            shared,
+            params.temperature,
+            self._groups,
+            self.data.users,
+            self.product_dtype,
+        )
+
+    def _draw_negatives(self, batch: Tensor) -> Tensor:
+        """Those of the softmax. How the batch's users share them is kept for `ranking_loss`."""
+        if self.params.loss != "softmax":
+            return self.sampler.any_items(0)
+        if self.params.negative_groups == 1:
+            return self.sampler.any_items(self.params.negatives)
+        source = self._grouped_negatives
+        shared, weights = source.draw(self.params.negatives)
+        self._groups = Groups(source.group.index_select(0, batch[0]), source.largest, weights.log())
+        return shared.flatten()
+
+    @cached_property
+    def _grouped_negatives(self) -> GroupedNegatives:
+        return GroupedNegatives(self.data, self.params.negative_groups, self.rng)
 
     def backward(self, batch: Tensor) -> Tensor:
-        shared = self.sampler.any_items(self.params.negatives * (self.params.loss == "softmax"))
+        params, shared = self.params, self._draw_negatives(batch)
         table, drawn = self.embedding.detach(), torch.cat([batch.flatten(), shared])
         counts = table.new_zeros(len(table)).index_add_(0, drawn, table.new_ones(len(drawn)))
         rows = None
@@ -120,7 +179,7 @@ class Recommender(Learner):
         loss.backward()
 
         # The penalty is l2 / 2 times the batch's squared layer-0 norms, over the batch size.
-        grad, strength = self.embedding.grad, self.params.l2 / batch.shape[1]
+        grad, strength = self.embedding.grad, params.l2 / batch.shape[1]
         assert grad is not None
         if rows is None:
             grad.addcmul_(table, counts[:, None], value=strength)

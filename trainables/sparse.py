@@ -1,7 +1,7 @@
 """The one sparse product, on which all propagation runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +10,11 @@ import torch
 from scipy.sparse import csc_array, csr_array
 from torch import Tensor
 
-from trainables.ops.backends import BACKENDS, DEFAULT_BACKEND, Multiply
+from trainables.ops.backends import ANY_PRECISION, BACKENDS, DEFAULT_BACKEND, Multiply
 from trainables.ops.dropout import dropout
+
+# How much of a dense matrix a core's cache is taken to hold, and the length of a row of a strip.
+_CACHE_BYTES, _STRIP_BYTES = 16 * 2**20, 128
 
 
 def group(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -81,6 +84,18 @@ class SparseMatrix:
             return self
         return SparseMatrix(self.pattern, dropout(self.values, rate, rng), self.backend)
 
+    def to(self, dtype: torch.dtype) -> "SparseMatrix":
+        """The same matrix, multiplying in `dtype` if its back end can."""
+        if dtype == self.values.dtype or self.backend not in ANY_PRECISION:
+            return self
+        if dtype not in self._converted:
+            self._converted[dtype] = replace(self, values=self.values.to(dtype))
+        return self._converted[dtype]
+
+    @cached_property
+    def _converted(self) -> dict[torch.dtype, "SparseMatrix"]:
+        return {}
+
     def take(self, rows: Tensor | None) -> "SparseMatrix":
         """The matrix of these rows alone; None means all."""
         if rows is None:
@@ -99,13 +114,36 @@ class SparseMatrix:
         return dense.index_put_((pattern.rows, pattern.columns), self.values)
 
     def multiply(self, dense: Tensor) -> Tensor:
-        """The bare product, outside autograd."""
-        return self._multiply(dense.detach().contiguous())
+        """The bare product, outside autograd: taken in the matrix's type, given in `dense`'s."""
+        return self._multiply(dense.detach().to(self.values.dtype).contiguous()).to(dense.dtype)
 
     @cached_property
     def _multiply(self) -> Multiply:
         pattern = self.pattern
         return BACKENDS[self.backend](pattern.offsets, pattern.columns, self.values, pattern.width)
+
+    def by_strips(self, linear: Multiply, dense: Tensor) -> Tensor:
+        """`linear(dense)`, for a map that multiplies by this matrix and treats all columns alike.
+
+        A product reads the rows of `dense` in no order. Where a CPU's cache cannot hold them all
+        but can hold a strip of their columns, a strip at a time is faster.
+        """
+        dtype, width = self.values.dtype, dense.shape[1]
+        strip = _STRIP_BYTES // dtype.itemsize
+        if not (
+            dense.is_cpu
+            and self.pattern.width * _STRIP_BYTES
+            <= _CACHE_BYTES
+            < self.pattern.width * width * dtype.itemsize
+        ):
+            return linear(dense.to(dtype)).to(dense.dtype)
+        whole = None
+        for first in range(0, width, strip):
+            part = linear(dense[:, first : first + strip].to(dtype).contiguous())
+            whole = dense.new_empty(len(part), width) if whole is None else whole
+            whole[:, first : first + strip] = part
+        assert whole is not None
+        return whole
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         return _Product.apply(dense, self)
@@ -144,19 +182,28 @@ class _Polynomial(torch.autograd.Function):
     ) -> Tensor:
         *lower, top = weights
         ctx.matrix, ctx.last, ctx.weights, ctx.rows = matrix, matrix.take(rows), weights, rows
-        total = start
-        for weight in lower[:0:-1]:
-            total = matrix.multiply(total).add_(start, alpha=weight / top)
-        return ctx.last.multiply(total).add_(pick(start, rows), alpha=lower[0] / top).mul_(top)
+
+        def horner(part: Tensor) -> Tensor:
+            total = part
+            for weight in lower[:0:-1]:
+                total = matrix.multiply(total).add_(part, alpha=weight / top)
+            return ctx.last.multiply(total).add_(pick(part, rows), alpha=lower[0] / top).mul_(top)
+
+        return matrix.by_strips(horner, start)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        (*lower, top), rows, matrix = ctx.weights, ctx.rows, ctx.last
-        total = grad = grad * top
-        for weight in reversed(lower):
-            total, matrix = matrix.transpose().multiply(total), ctx.matrix
-            if rows is None:
-                total.add_(grad, alpha=weight / top)
-            else:  # with `alpha`, this would take a slow path
-                total.index_add_(0, rows, grad if weight == top else grad * (weight / top))
-        return total, None, None, None
+        (*lower, top), rows = ctx.weights, ctx.rows
+
+        def horner(part: Tensor) -> Tensor:
+            total = part = part * top
+            matrix = ctx.last
+            for weight in reversed(lower):
+                total, matrix = matrix.transpose().multiply(total), ctx.matrix
+                if rows is None:
+                    total.add_(part, alpha=weight / top)
+                else:  # with `alpha`, this would take a slow path
+                    total.index_add_(0, rows, part if weight == top else part * (weight / top))
+            return total
+
+        return ctx.matrix.by_strips(horner, grad), None, None, None

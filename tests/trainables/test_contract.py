@@ -50,9 +50,13 @@ def curve(trainer):
 def test_learns_the_planted_pattern(name, dataset, device):
     start = find_model(name).Params.presets[0] | {"embedding_dim": 32, "epochs": 100}
     trainer = make_trainer(name, dataset.training, device, **start)
-    untrained = trainer.model.validator(trainer.metric)()[trainer.metric.name]
+    # A smoothed start knows part of the pattern already.
+    blank = {key: value for key, value in start.items() if key != "smoothing"}
+    untrained = make_trainer(name, dataset.training, device, **blank).validate().score
+    at_first = trainer.model.validator(trainer.metric)()[trainer.metric.name]
     curve(trainer)
     assert trainer.best.score > untrained + 0.12
+    assert trainer.best.score > at_first + 0.1
 
 
 def test_a_seed_fixes_the_training(name, dataset):

@@ -17,7 +17,9 @@ from tests.helpers import (
     tiny_network,
     to_dense,
 )
+from trainables import sparse
 from trainables.models import find_model, model_names
+from trainables.negatives import GroupedNegatives
 from trainables.ops import dropout as dropout_module
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -167,10 +169,11 @@ def test_one_gcn_layer_is_pygs():
     assert_close(model.vectors(), conv(to_dense(model.features), both_ways(data.train)))
 
 
-def test_adam_is_torchs():
-    trainer = make_trainer("ngcf", tiny_interactions(), lr=0.01)
+@pytest.mark.parametrize(("options", "beta1"), [({}, 0.9), ({"adam_beta1": 0.6}, 0.6)])
+def test_adam_is_torchs(options, beta1):
+    trainer = make_trainer("ngcf", tiny_interactions(), lr=0.01, **options)
     twins = [w.detach().clone().requires_grad_() for w in trainer.model.parameters()]
-    reference = torch.optim.Adam(twins, lr=0.01)
+    reference = torch.optim.Adam(twins, lr=0.01, betas=(beta1, 0.999))
     for _ in range(3):
         trainer.model.backward(next(trainer.model.batches()))
         for twin, weight in zip(twins, trainer.model.parameters(), strict=True):
@@ -180,13 +183,15 @@ def test_adam_is_torchs():
     assert_close(list(trainer.model.parameters()), twins)
 
 
+@pytest.mark.parametrize("groups", [1, 3])
 @pytest.mark.parametrize("batch_size", [2, 64], ids=["few rows", "all rows"])
-def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, device, monkeypatch):
+def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, groups, device, monkeypatch):
     data = tiny_interactions()
     options = {"receiver_power": 0.7, "sender_power": 0.2, "own_weight": 0.4, "norm_power": 0.3}
     settings = {
         "loss": "softmax",
         "negatives": 3,
+        "negative_groups": groups,
         "temperature": 0.2,
         "l2": 0.3,
         "embedding_dim": 6,
@@ -194,8 +199,10 @@ def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, device, mo
     model = make_trainer(
         "lightgcn", data, device, batch_size=batch_size, **options, **settings
     ).model
-    weights, shared = twin_weights(model), torch.tensor([23, 41, 23])
-    monkeypatch.setattr(model.sampler, "any_items", lambda count: shared[:count].to(device))
+    weights, shared = twin_weights(model), torch.tensor([[23, 41, 23], [41, 30, 22], [35, 23, 30]])
+    shared, times = shared[:groups], torch.arange(1.0, 10).view(3, 3)[:groups] ** (groups > 1)
+    monkeypatch.setattr(model.sampler, "any_items", lambda count: shared[0, :count].to(device))
+    monkeypatch.setattr(GroupedNegatives, "draw", lambda *_: (shared.to(device), times.to(device)))
     graph = dense_adjacency(model.edges, 50, powers=(0.7, 0.2))
     vectors = lightgcn(weights, graph, model.params, lambda x: x)
     unit, norms = F.normalize(vectors), vectors.norm(dim=1)[20:, None]
@@ -205,12 +212,39 @@ def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, device, mo
     batch = next(model.batches())
     loss, (users, items) = model.backward(batch).cpu(), batch.cpu()
     positive = (unit[users] * unit[items]).sum(1, keepdim=True)
-    logits = torch.cat([positive, unit[users] @ unit[shared].T], 1) / 0.2
+    group = GroupedNegatives(data, groups, torch.Generator()).group[users]
+    negative = torch.einsum("pd,pnd->pn", unit[users], unit[shared[group]])
+    logits = torch.cat([positive / 0.2, negative / 0.2 + times[group].log()], 1)
     expected = F.cross_entropy(logits, torch.zeros_like(users))
-    drawn = weights["embedding"][torch.cat([users, items, shared])]
+    drawn = weights["embedding"][torch.cat([users, items, shared.flatten()])]
     (expected + 0.3 / 2 * drawn.square().sum() / batch_size).backward()
     assert_close(loss, expected)
     assert_same_gradients(model, weights)
+
+
+@pytest.mark.parametrize("rows", [None, torch.tensor([3, 7, 41])])
+@pytest.mark.parametrize("width", [32, 40], ids=["whole strips", "a narrow last strip"])
+def test_a_large_table_is_propagated_by_strips_to_the_same_result(rows, width, monkeypatch):
+    model = make_trainer("lightgcn", tiny_interactions(), receiver_power=0.7).model
+    monkeypatch.setattr(sparse, "_CACHE_BYTES", 50 * sparse._STRIP_BYTES)
+    widths, multiply = set(), sparse.SparseMatrix.multiply
+    monkeypatch.setattr(
+        sparse.SparseMatrix, "multiply", lambda m, x: widths.add(x.shape[1]) or multiply(m, x)
+    )
+    start = torch.randn(50, width, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    graph = to_dense(model.graph)
+    expected = sparse.pick(0.2 * start + 0.5 * graph @ start + 2 * graph @ graph @ start, rows)
+    result = model.graph.polynomial([0.2, 0.5, 2], start, rows)
+    assert_close(result, expected)
+    assert_close(*(torch.autograd.grad(x.sin().sum(), start) for x in (result, expected)))
+    assert max(widths) == 16
+
+
+def test_ngcf_starts_from_propagated_noise():
+    plain, smooth = (make_trainer("ngcf", tiny_interactions(), smoothing=n).model for n in (0, 2))
+    graph = dense_adjacency(plain.edges, 50)
+    expected = F.normalize(graph @ graph @ (plain.embedding + graph @ plain.embedding))
+    assert_close(smooth.embedding, 0.15 * 64**0.5 * expected)
 
 
 def test_mf_is_lightgcn_without_layers():
@@ -245,7 +279,7 @@ def test_xsimgcl(batch_size, device, monkeypatch):
     user, positive, negative = final[batch]
     expected = F.softplus((user * (negative - positive)).sum(1)).mean()
     for side in batch[:2]:
-        side = side.unique() if device.type == "cpu" else side
+        side = side.unique()
         logits = F.normalize(final[side]) @ F.normalize(first[side]).T / 0.15
         expected = expected + 0.2 * F.cross_entropy(logits, torch.arange(len(side)))
     expected.backward()

@@ -43,15 +43,18 @@ class LightGCNParams(RecommenderParams, GraphParams):
         {
             "embedding_dim": 128,
             "l2": 1e-5,
-            "lr": 0.05,
+            "lr": 0.06,
             "lr_halving": 400,
+            "adam_beta1": 0.6,
             "batch_size": 32768,
             "sampling": "pairs",
             "loss": "softmax",
-            "negatives": 2048,
+            "negatives": 128,
+            "negative_groups": 64,
+            "norm_power": 0.45,
             "receiver_power": 0.6,
             "sender_power": 0.3,
-            "own_weight": 0.2,
+            "own_weight": 0.0,
             "averaging": True,
         },
         {
@@ -88,7 +91,7 @@ class LightGCN(Recommender):
         nn.init.normal_(self.embedding, std=0.1, generator=rng)
 
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
-        graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
+        graph = self.for_step(self.graph, self.params.edge_dropout)
         start = dropout(self.embedding, self.rate(self.params.dropout), self.rng)
         layers = self.params.layers
         weights = [self.params.own_weight if layers else 1, *[1] * layers]

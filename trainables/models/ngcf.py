@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
 
@@ -17,6 +18,8 @@ from trainables.sparse import pick
 
 _SLOPE = 0.2
 _CHUNK_ROWS = 2048
+# The root mean square of a smoothed start.
+_START_SPREAD = 0.15
 
 
 class NGCFParams(RecommenderParams, GraphParams):
@@ -29,6 +32,15 @@ class NGCFParams(RecommenderParams, GraphParams):
     lr: Annotated[p.LearningRate, Range(2e-3, 2e-2, log=True)] = 1e-4
     batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 1024
     epochs: p.Epochs = 400
+    smoothing: Annotated[
+        int,
+        Field(
+            ge=0,
+            le=32,
+            description="times that the starting noise is propagated; 0 is Xavier's start",
+        ),
+        Choice((0, 4)),
+    ] = 0
 
     presets = (
         {
@@ -36,12 +48,16 @@ class NGCFParams(RecommenderParams, GraphParams):
             "layers": 1,
             "l2": 1e-4,
             "dropout": 0.2,
-            "lr": 0.01,
+            "lr": 0.02,
             "lr_halving": 400,
-            "batch_size": 8192,
+            "adam_beta1": 0.6,
+            "batch_size": 32768,
             "sampling": "pairs",
             "loss": "softmax",
-            "temperature": 0.08,
+            "negatives": 128,
+            "negative_groups": 64,
+            "norm_power": 0.5,
+            "smoothing": 4,
             "averaging": True,
         },
         {
@@ -80,7 +96,16 @@ class NGCF(Recommender):
         self.graph = adjacency(self.edges, self.nodes, params, self.device)
         for side in self.embedding.detach().split([data.users, data.items]):
             nn.init.xavier_uniform_(side, generator=rng)
+        if params.smoothing:
+            self._smooth_start(params.smoothing)
         self.layers = nn.ModuleList(_Layer(params.embedding_dim, rng) for _ in range(params.layers))
+
+    @torch.no_grad()
+    def _smooth_start(self, rounds: int) -> None:
+        """Neighbours start alike, which independent noise takes most of a training to become."""
+        # An even power alone would leave the users unrelated to their items.
+        start = self.graph.polynomial([0] * rounds + [1, 1], self.embedding)
+        self.embedding.copy_(unit_rows(start) * (_START_SPREAD * start.shape[1] ** 0.5))
 
     @classmethod
     def dense_values(cls, params: Any, data: Interactions) -> int:
@@ -88,7 +113,7 @@ class NGCF(Recommender):
         return super().dense_values(params, data) + kept
 
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
-        graph = self.graph.thinned(self.rate(self.params.edge_dropout), self.rng)
+        graph = self.for_step(self.graph, self.params.edge_dropout)
         state: Tensor = self.embedding
         own = pick(state, rows)
         blocks = [own]
@@ -96,15 +121,18 @@ class NGCF(Recommender):
             # No layer reads the last one, so only the wanted rows of it are computed.
             last = depth == len(self.layers)
             sides = (graph.take(rows) @ state, own) if last else (graph @ state, state)
+            inputs = [x.to(self.product_dtype) for x in (*sides, *layer.parameters())]
             rate = self.rate(self.params.dropout)
-            mask = dropout.dropout_mask(sides[0], rate, self.rng) if rate else None
-            state = _Transform.apply(*sides, layer.w1, layer.w2, layer.bias, mask)
+            mask = dropout.dropout_mask(inputs[0], rate, self.rng) if rate else None
+            state = _Transform.apply(*inputs, mask).to(state.dtype)
             own = state if last else pick(state, rows)
             blocks.append(unit_rows(own))
         return blocks
 
 
 class _Layer(nn.Module):
+    """Its parameters are in the order that `_Transform` takes them."""
+
     def __init__(self, width: int, rng: torch.Generator) -> None:
         super().__init__()
         self.w1 = nn.Parameter(torch.empty(width, width, device=rng.device))
@@ -134,18 +162,24 @@ class _Transform(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         s, e, w1, w2, mask, out = ctx.saved_tensors
         grad_s, grad_e = torch.empty_like(s), torch.empty_like(e)
-        grad_w1, grad_w2, grad_bias = (torch.zeros_like(x) for x in (w1, w2, w1[0]))
+        # A sum over many chunks would lose the later ones in bfloat16.
+        full = torch.promote_types(s.dtype, torch.float32)
+        grad_w1, grad_w2, grad_bias = (torch.zeros_like(x, dtype=full) for x in (w1, w2, w1[0]))
         for rows in _chunks(s):
             inner = torch.ops.aten.leaky_relu_backward(grad[rows], out[rows], _SLOPE, True)
             if mask is not None:
                 inner *= mask[rows]
             grad_bias += inner.sum(0)
-            grad_w1.addmm_((s[rows] + e[rows]).T, inner)
-            grad_w2.addmm_((s[rows] * e[rows]).T, inner)
+            _add_product(grad_w1, (s[rows] + e[rows]).T, inner)
+            _add_product(grad_w2, (s[rows] * e[rows]).T, inner)
             by_sum, by_product = inner @ w1.T, inner @ w2.T
             torch.addcmul(by_sum, by_product, e[rows], out=grad_s[rows])
             torch.addcmul(by_sum, by_product, s[rows], out=grad_e[rows])
         return grad_s, grad_e, grad_w1, grad_w2, grad_bias, None
+
+
+def _add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    return total.addmm_(left, right) if total.dtype == left.dtype else total.add_(left @ right)
 
 
 def _chunks(x: Tensor) -> list[slice]:

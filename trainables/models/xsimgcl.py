@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from trainables import params as p
 from trainables.data.dataset import Interactions
 from trainables.graph import adjacency
-from trainables.losses import info_nce
+from trainables.losses import info_nce, without_repeats
 from trainables.ops.dropout import dropout, noise_like
 from trainables.params import Choice, GraphParams, Range, Unless
 from trainables.recommender import Recommender, RecommenderParams
@@ -72,17 +72,29 @@ class XSimGCL(Recommender):
     def objective(self, rows: Tensor | None, batch: Tensor, shared: Tensor) -> Tensor:
         params, (final, first) = self.params, self._views(rows)
         loss = self.ranking_loss([final], batch, shared)
-        # On a GPU, leaving out repeats would stall the step.
-        spread = batch[:2, :: -(-batch.shape[1] // _CONTRASTED)]
-        sides = [side.unique() if side.is_cpu else side for side in spread]
+        pairs = batch[:2]
+        if not pairs.is_cpu:  # only a CPU's batches come sorted
+            pairs = pairs.index_select(1, (pairs[0] * self.nodes + pairs[1]).argsort())
+        spread = pairs[:, :: -(-pairs.shape[1] // _CONTRASTED)]
+        sides, places = zip(
+            *map(without_repeats, spread, (self.data.users, self.data.items)), strict=True
+        )
         views = (view.index_select(0, torch.cat(sides)) for view in (final, first))
-        for one, other in zip(*(view.split(list(map(len, sides))) for view in views), strict=True):
-            loss = loss + params.contrast * info_nce(one, other, params.contrast_temperature)
+        parts = (view.split(list(map(len, sides))) for view in views)
+        for one, other, place in zip(*parts, places, strict=True):
+            # Only a GPU's list of nodes is padded.
+            counted = (
+                None if one.is_cpu else torch.arange(len(one), device=one.device) <= place.max()
+            )
+            contrast = info_nce(
+                one, other, params.contrast_temperature, counted, self.product_dtype
+            )
+            loss = loss + params.contrast * contrast
         return loss
 
     def _views(self, rows: Tensor | None) -> tuple[Tensor, Tensor]:
         params, layers = self.params, []
-        graph = self.graph.thinned(self.rate(params.edge_dropout), self.rng)
+        graph = self.for_step(self.graph, params.edge_dropout)
         state = dropout(self.embedding, self.rate(params.dropout), self.rng)
         for _ in range(params.layers):
             state = graph @ state

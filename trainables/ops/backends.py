@@ -46,6 +46,8 @@ def _torch_sparse(offsets: Tensor, columns: Tensor, values: Tensor, width: int) 
 
 DEFAULT_BACKEND = "bag"
 BACKENDS: dict[str, Backend] = {"bag": _bag, "csr": _csr, "torch-sparse": _torch_sparse}
+# Those that take bfloat16 on every device.
+ANY_PRECISION = {"bag"}
 
 
 def available_backends() -> list[str]:

@@ -19,7 +19,7 @@ class Optimizer:
 
     def __init__(self, model: Learner) -> None:
         self.model = model
-        self.adam = Adam(model.parameters(), model.params.lr)
+        self.adam = Adam(model.parameters(), model.params.lr, model.params.adam_beta1)
         self._latest = [w.detach().clone() for w in self.adam.weights if model.params.averaging]
         self._batches: Iterator[Tensor] = iter(())
         self._epoch_rng = model.rng.get_state()
@@ -64,8 +64,8 @@ class Optimizer:
 class Adam:
     """Fused. `torch.optim.Adam` would import the compiler stack: seconds for each worker."""
 
-    def __init__(self, weights: Iterable[Tensor], lr: float) -> None:
-        self.weights, self.lr = list(weights), lr
+    def __init__(self, weights: Iterable[Tensor], lr: float, beta1: float = 0.9) -> None:
+        self.weights, self.lr, self.beta1 = list(weights), lr, beta1
         self.means = [torch.zeros_like(weight) for weight in self.weights]
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
         self.steps = [weight.new_zeros((), dtype=torch.float32) for weight in self.weights]
@@ -85,7 +85,7 @@ class Adam:
             steps,
             fused=True,
             amsgrad=False,
-            beta1=0.9,
+            beta1=self.beta1,
             beta2=0.999,
             lr=self.lr,
             weight_decay=0,
