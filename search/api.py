@@ -69,7 +69,7 @@ def search(
     ours, tunes = _sorted_callbacks(callbacks)
     with showing_progress(), quiet_optuna():
         machines = find_machines(options)
-        config, out = build_config(model, data, options)
+        config, out = build_config(model, data, options, machines.precision)
         budget = Budget.of(config, clock, started, options.get("checkpoint_every"))
         summary = run_search(config, out, budget, machines, UserCallbacks(ours), tunes)
     return Result(

@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 from typing import Annotated
+from unittest import mock
 
 import pytest
 from ray.exceptions import OutOfMemoryError
 
 from search import api, run, train
 from search.config import policy
+from search.storage.best import Best
 from search.storage.study import read_journal
 from tests.helpers import write_split
 from tests.launching import retrain, summary, trials
@@ -195,3 +197,14 @@ def test_only_a_new_search_takes_the_settings_for_large_data(no_ray, command, mo
     assert api.search(out="earlier", trials=2).params["candidates"] == 0
     alone = json.loads(command(train, "--model filter --data sample --set rank=8 --json")[1])
     assert alone["params"]["candidates"] == 0
+
+
+def test_a_new_search_takes_the_fast_precision_and_its_export_repeats_it(no_ray, command):
+    options = {"baselines": False, "confirm_seeds": 0, "set": {"embedding_dim": 4, "epochs": 1}}
+    api.search("lightgcn", "sample", trials=1, out="earlier", **options)
+    with mock.patch("search.execution.workers.fast_precision", lambda device: "bfloat16"):
+        fast = api.search("lightgcn", "sample", trials=1, out="fast", **options)
+        assert api.search(out="earlier", trials=2).params["precision"] == "float32"
+    assert Best.read(fast.folder / "best.yaml").precision == fast.params["precision"] == "bfloat16"
+    assert json.loads(command(train, "fast --json")[1])["test"] == fast.test
+    assert api.search(out="fast", trials=2).params["precision"] == "bfloat16"

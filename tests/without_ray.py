@@ -51,6 +51,7 @@ def without_ray():
     with (
         mock.patch.dict(os.environ, RAY_ADDRESS=""),
         mock.patch("search.pipeline.connect", lambda *_: nullcontext(OneWorker())),
+        mock.patch("search.execution.workers.fast_precision", lambda device: "float32"),
         # `search.train` would flush denormals and change the thread count for later tests.
         mock.patch("trainables.runtime.configure"),
     ):

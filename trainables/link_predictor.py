@@ -27,7 +27,7 @@ class LinkParams(GraphParams):
         Field(
             ge=0,
             lt=1,
-            description="share of edges that a step hides and predicts; 0 predicts all, in sight",
+            description="share of edges a step hides and predicts; 0 trains on all and hides none",
         ),
         Range(0.1, 0.7),
     ] = 0.0

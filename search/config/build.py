@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,28 +39,29 @@ from trainables.params import Range
 
 
 def build_config(
-    asked: str | Sequence[str] | None, data: Any, options: Options
+    asked: str | Sequence[str] | None, data: Any, options: Options, precision: str = "float32"
 ) -> tuple[SearchConfig, Path]:
     """Returns the output folder too. Nothing is written there yet."""
     words = asked.split(",") if isinstance(asked, str) else asked or ()
     if asked is not None and not words:
         raise InputError("name a model")
+    configure = partial(_configure, precision)
     request = Request([word.strip() for word in words], data, options)
     out = Path(options["out"]).expanduser() if "out" in options else _default_out(request)
     if not (about := stored_search(out)):
-        config = _plan(request, out, {})
+        config = configure(request, out, {})
         if "out" in options or data is not None or not config.source.synthetic:
             return config, out
         # The default data could not be had, so this is a search of the sample, in its folder.
         out = _default_out(Request(request.models, SAMPLE, options))
         if not (about := stored_search(out)):
-            return _plan(Request(request.models, SAMPLE, options), out, {}, config.dataset), out
+            return configure(Request(request.models, SAMPLE, options), out, {}, config.dataset), out
     named = () if _is_auto(request) else _read_models(request.models).keys()
     if named and named != about["space"].keys():
-        return _plan(request, out, {}), out  # the folder will refuse it, naming its own models
+        return configure(request, out, {}), out  # the folder will refuse it, naming its own models
     if flags := as_flags(left_out(request, about["request"])):
         log.info(f"Taken from {out}: {flags}")
-    return _plan(completed(request, about, out), out, about["space"]), out
+    return configure(completed(request, about, out), out, about["space"]), out
 
 
 def _default_out(request: Request) -> Path:
@@ -73,7 +75,8 @@ def _default_out(request: Request) -> Path:
     return Path("runs", f"{models}-{source.name}{'-synthetic' * source.synthetic}")
 
 
-def _plan(
+def _configure(
+    precision: str,
     request: Request,
     out: Path,
     stored_spaces: Mapping[str, Mapping[str, Any]],
@@ -108,6 +111,9 @@ def _plan(
         idle = kind.idle_on(dataset.training)
         # A folder keeps the values that it began with.
         settings = {} if name in stored_spaces else kind.settings_on(dataset.training, metric)
+        # A user's own code may not be written for bfloat16.
+        if "precision" in kind.Params.model_fields and not (name in stored_spaces or codes[name]):
+            settings |= {"precision": precision}
         built = Space.build(kind.Params, settings | entries[name], warm.get(name, ()), idle, active)
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():

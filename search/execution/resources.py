@@ -59,6 +59,8 @@ class Machines:
     gpus_per_trial: float | None = None
     # Of this machine's smallest GPU, where trials run here.
     gpu_memory: float | None = None
+    # The fastest to train in. A cluster's hardware is not known before its nodes come.
+    precision: str = "float32"
 
     def slot(self, nodes: Iterable[Node], demand: Demand) -> Slot:
         """By default a trial takes one core and, where there are GPUs, one or a share of one."""

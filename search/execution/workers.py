@@ -15,6 +15,7 @@ from search.tuning.scheduler import Scheduler
 from trainables.errors import InputError
 from trainables.gpus import find_gpus
 from trainables.log import log
+from trainables.runtime import device_like, fast_precision
 
 
 class Workers:
@@ -54,7 +55,8 @@ def find_machines(options: Options) -> Machines:
     have = [local_resources()]
     if not (slot := machines.slot(have, Demand())).count(have):
         raise InputError(slot.refusal("this machine has", have))
-    return replace(machines, gpu_memory=find_gpus().memory)
+    precision = fast_precision(device_like("cuda" if slot.gpus else "cpu"))
+    return replace(machines, gpu_memory=find_gpus().memory, precision=precision)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from search.storage.best import Best
 from search.storage.files import FORMAT_VERSION, checksum, write, write_arrays, write_json
 from search.storage.folder import Folder
 from search.storage.trial import NO_TRIAL, Trial
-from trainables.models import digest
+from trainables.models import BLEND, digest
 
 _LIBRARIES = ("graphtune", "torch", "numpy", "pandas", "ray", "optuna")
 
@@ -70,6 +70,12 @@ def write_leaders(folder: Folder, config: SearchConfig, leaders: Iterable[Trial]
 
 def describe(config: SearchConfig, trial: Trial, refit: bool) -> Best:
     recipe = config.recipe(trial)
+    parts = (
+        [one["params"] for one in trial.params["members"]]
+        if trial.model == BLEND
+        else [trial.params]
+    )
+    low = any(part.get("precision") == "bfloat16" for part in parts)
     return Best(
         model=trial.model,
         model_digest=None if recipe.code is None else digest(recipe.code),
@@ -84,6 +90,7 @@ def describe(config: SearchConfig, trial: Trial, refit: bool) -> Best:
         seed=config.seed,
         threads=trial.threads,
         device=trial.device,
+        precision="bfloat16" if low else "float32",
         data=config.source,
         synthetic=config.source.synthetic,
         fingerprint=config.dataset.fingerprint,

@@ -35,7 +35,8 @@ class Best(BaseModel):
     seed: int = Field(ge=0, lt=2**63)
     threads: int = Field(ge=1)
     device: str
-    precision: Literal["float32"] = "float32"
+    # Of the training's products. It repeats what `params` says, of the model or a blend's member.
+    precision: Literal["float32", "bfloat16"] = "float32"
     data: Source
     synthetic: bool
     fingerprint: str
