@@ -132,7 +132,7 @@ class _Bridge(tune.Callback):
         self.live: dict[str, _Live] = {}
         self.actors: set[Any] = set()
         self.free = self.false_starts = 0
-        self.warned_of_cpu = False
+        self.overdue_seconds, self.warned_of_cpu = _OVERDUE_SECONDS, False
         # An error of the driver's own, such as a full disk. It is no trial's failure.
         self.error: Exception | None = None
 
@@ -204,7 +204,10 @@ class _Bridge(tune.Callback):
             return None
         slots, now = self.capacity.count(), time.monotonic()
         waits = (now - live.asked_at for live in self.live.values() if not live.actor)
-        if len(self.live) >= slots or max(waits, default=0) > _OVERDUE_SECONDS:
+        if self.free and max(waits, default=0) > self.overdue_seconds:
+            # That cancels its own actor, which may only be slow: so wait longer next time.
+            self.free, self.overdue_seconds = 0, 2 * self.overdue_seconds
+        if len(self.live) >= slots:
             self.free = 0
         if self.live and not self.free:
             return None

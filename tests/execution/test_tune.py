@@ -1,5 +1,6 @@
 """The bridge to Ray Tune, where no Ray is needed."""
 
+import time
 from unittest import mock
 
 import pytest
@@ -29,3 +30,15 @@ def test_only_the_trial_that_ray_killed_for_its_memory_fails(message, calls):
         bridge.live[str(number)] = _Live(number, 0, None, actor=actor)
     bridge.note_lack_of_memory(OutOfMemoryError(message))
     assert [(name, arguments[0]) for name, arguments, _ in scheduler.method_calls] == calls
+
+
+def test_actors_that_are_slow_to_start_are_not_all_cancelled():
+    scheduler, capacity = mock.MagicMock(), mock.Mock(slot=Slot(1, 0), count=lambda: 32)
+    scheduler.why_not_more.return_value, scheduler.start.return_value = None, (9, mock.MagicMock())
+    bridge = _Bridge(scheduler, capacity, mock.Mock(), mock.Mock())
+    bridge.live = {str(n): _Live(n, time.monotonic() - 70, None) for n in range(8)}
+    new_trials = []
+    for name in "abc":
+        bridge.free = 1
+        new_trials.append(bridge.suggest(name) is not None)
+    assert new_trials == [False, True, True]
