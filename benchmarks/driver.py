@@ -50,7 +50,7 @@ def _scheduler(bench: Bench, interrupted: Event, *callbacks: Callback) -> Schedu
 
 def _reports(seconds: float) -> Iterator[TrialReport]:
     """A report a second, as a real trial sends; each has a better score than the last."""
-    count, level, started = max(1, math.ceil(seconds)), random.random(), time.time()
+    count, level = max(1, math.ceil(seconds)), random.random()
     for step in range(1, count + 1):
         time.sleep(seconds / count)
         score = level * (step / count) ** 4
@@ -59,7 +59,7 @@ def _reports(seconds: float) -> Iterator[TrialReport]:
             offset=step - 1,
             best=Validation(epoch=step, step=step, score=score, scores={}, train_seconds=step),
             weights=b"weights",
-            seconds=time.time() - started,
+            seconds=step * seconds / count,  # waiting for the driver is not work
             ended="epochs" if step == count else None,
         )
 
@@ -117,6 +117,7 @@ def _sleeping(bench: Bench) -> None:
     with (
         mock.patch.object(embedded_ray, "local_resources", lambda: {"CPU": SLOTS, "GPU": 0}),
         cluster.running_ray(None) as scratch,
+        embedded_ray.ready_workers(),
     ):
         capacity = Capacity(Machines(), Demand())
         tune_trials(scheduler, capacity, scratch, lambda: meter.look(scheduler), (), Sleeper)

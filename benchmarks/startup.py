@@ -7,17 +7,16 @@ import time
 from statistics import median
 
 from benchmarks.race import ROOT, Bench
-from search.execution import embedded_ray
 
-_ROUNDS = 5
+_ROUNDS = 3
 # Prints when the first trial began to train, and then interrupts itself.
 _PROGRAM = """
-import signal, sys, time
+import contextlib, signal, sys, time
 from search import api
 from search.execution import embedded_ray
 
-patches = embedded_ray.speed_patches
-embedded_ray.speed_patches = lambda: {k: v for k, v in patches().items() if k != sys.argv[1]}
+if sys.argv[1]:
+    setattr(embedded_ray, sys.argv[1], contextlib.nullcontext)
 
 class First(api.Callback):
     def on_trial_end(self, trial):
@@ -37,7 +36,7 @@ def _first_trial(bench: Bench, without: str) -> float:
 
 def patches(bench: Bench) -> None:
     """Seconds from the command to the first trial, with each speed patch and without it."""
-    names = ["", *embedded_ray.speed_patches()]
+    names = ["", "ready_workers", "no_monitors"]
     rounds = [[_first_trial(bench, name) for name in names] for _ in range(_ROUNDS)]
     for name, times in zip(names, zip(*rounds, strict=True), strict=True):
         label = f"without '{name}'" if name else "as it is"

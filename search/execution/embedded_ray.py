@@ -76,9 +76,8 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
         mock.patch.object(tpu, "_get_tpu_metadata", return_value=None),
         # Ray would send its processes SIGTERM, which `shielding` blocks, and wait for them.
         mock.patch.object(Node, "kill_all_processes", kill_at_once),
+        no_monitors(),
     ):
-        for patch in speed_patches().values():
-            stack.enter_context(patch)
         stack.callback(reread_environment)
         reread_environment()
         yield {
@@ -107,21 +106,21 @@ def shielding() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def speed_patches() -> dict[str, Any]:
-    """Each brings the first trial sooner, by as much as `python -m benchmarks patches` shows."""
+# These two patches bring the first trial sooner, as `python -m benchmarks patches` shows.
+
+
+def no_monitors() -> Any:
+    """Nothing here autoscales or shows workers' logs."""
     from ray._private.node import Node
+
+    return mock.patch.multiple(Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT)
+
+
+def ready_workers() -> Any:
+    """Tune gives its actors variables, and Ray then passes over the workers that it has started."""
     from ray.tune.execution import class_cache
 
-    return {
-        # Tune gives its actors variables, and Ray then passes over the workers that it has started.
-        "ready workers": mock.patch.multiple(
-            class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()
-        ),
-        # Nothing here autoscales or shows workers' logs.
-        "no monitors": mock.patch.multiple(
-            Node, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT
-        ),
-    }
+    return mock.patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())
 
 
 def local_resources() -> Node:

@@ -1,11 +1,12 @@
 """All that the rest of a search asks of Ray."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 from search.config.options import Options
+from search.execution import embedded_ray
 from search.execution.capacity import Capacity
 from search.execution.cluster import find_address, running_ray
 from search.execution.embedded_ray import local_resources, require_tested_version
@@ -35,9 +36,10 @@ class Workers:
     ) -> None:
         from search.execution.tune import tune_trials  # imported late: it takes a second
 
-        self._tune_state = tune_trials(
-            scheduler, self.capacity, self._scratch, between, tune_callbacks
-        )
+        with nullcontext() if self.capacity.machines.address else embedded_ray.ready_workers():
+            self._tune_state = tune_trials(
+                scheduler, self.capacity, self._scratch, between, tune_callbacks
+            )
 
 
 def find_machines(options: Options) -> Machines:
