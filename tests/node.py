@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import ray
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -33,6 +34,9 @@ with janitor() as (scratch, marking), embedding(scratch) as options:
                 time.sleep(0.1)
             print(int(line), "requests wait", flush=True)
     else:
+        (helper,) = psutil.Process().children()
+        while not any("psutil" in one.path for one in helper.memory_maps()):
+            time.sleep(0.05)  # the janitor must read its script before that is hidden
         for folder in sys.argv[2:]:
             subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)
         params = RayParams(

@@ -57,22 +57,26 @@ def test_the_study_the_table_and_the_summary_agree(bare):
     assert Counter(row["state"] for row in rows) == result["trials"]
     assert len(rows) == 16
     assert min(result["trials"].values()) >= 1
+    # The winner has the best mean over seeds, and need not be the finalist that led on the first.
+    leading = result["confirmation"]["finalists"][0]
     assert (study.best_trial.number, study.best_value) == (
-        result["trial"],
-        result["valid"]["recall@20"],
+        leading["trial"],
+        leading["valid"]["values"][0],
     )
+    assert study.trials[result["trial"]].value == result["valid"]["recall@20"]
     for trial, row in zip(study.trials, rows, strict=True):
         if row["state"] != "failed":
             assert float(row["score"]) == max(s for _, s, _ in trial.user_attrs["record"]["curve"])
 
 
-def test_diverged_trials_are_marked_and_the_best_of_the_rest_wins(bare):
+def test_diverged_trials_are_marked_and_one_of_the_best_of_the_rest_wins(bare):
     rows = trials(bare.out)
     for row in rows:
         diverged = float(row["lr"]) > 1
         assert (row["state"] == "failed") == ("diverged" in row["reason"]) == diverged
         assert (row["score"] == "") == diverged
-    assert summary(bare.out)["valid"]["recall@20"] == max(float(r["score"] or 0) for r in rows)
+    scores = sorted(float(row["score"] or 0) for row in rows)
+    assert summary(bare.out)["valid"]["recall@20"] in scores[-3:]
     assert not any("test" in column for column in rows[0])
 
 
