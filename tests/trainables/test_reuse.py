@@ -114,7 +114,7 @@ def test_a_name_holds_one_value_and_drops_it_before_building_the_next():
 def test_another_number_of_threads_builds_anew():
     data = tiny_interactions()
     assert reused(data, "name", 1, torch.get_num_threads) == 1
-    with runtime.restored():
+    with runtime.borrowed(1):
         torch.set_num_threads(2)
         assert reused(data, "name", 1, torch.get_num_threads) == 2
 

@@ -89,7 +89,7 @@ def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     scheduler = open_search({"epochs": "7", "l2": {"low": 0.5, "high": 2}})
     first, *rest = (run(scheduler, [0.1], "epochs").params for _ in range(11))
     assert first == LightGCNParams(epochs=7, l2=0.5).model_dump(
-        exclude={"negatives", "temperature", "norm_power"}
+        exclude={"negatives", "negative_groups", "temperature", "norm_power"}
     )
     for params in rest:
         assert params["epochs"] == 7
