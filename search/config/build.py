@@ -109,11 +109,12 @@ def _configure(
         # A model file may read a parameter that is idle in the class that it builds on.
         active = entries[name] if codes[name] else ()
         idle = kind.idle_on(dataset.training)
-        # A folder keeps the values that it began with.
-        settings = {} if name in stored_spaces else kind.settings_on(dataset.training, metric)
-        # A user's own code may not be written for bfloat16.
-        if "precision" in kind.Params.model_fields and not (name in stored_spaces or codes[name]):
-            settings |= {"precision": precision}
+        settings: dict[str, Any] = {}
+        if name not in stored_spaces:  # a folder keeps the values that it began with
+            settings |= kind.settings_on(dataset.training, metric)
+            # A user's own code may not be written for bfloat16.
+            if "precision" in kind.Params.model_fields and not codes[name]:
+                settings["precision"] = precision
         built = Space.build(kind.Params, settings | entries[name], warm.get(name, ()), idle, active)
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
