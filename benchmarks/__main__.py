@@ -38,10 +38,10 @@ _LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla, training_free.traini
 _LONG.append(presets.presets)
 # These import Ray or Optuna, which the `gpu` suite does without.
 if find_spec("ray") and find_spec("optuna"):
-    from benchmarks import driver, replay, soak, startup
+    from benchmarks import driver, soak, startup
 
     _USUAL += [driver.driver, startup.patches]
-    _LONG += [replay.replay, soak.soak]
+    _LONG += [soak.soak]
 SUITES = {suite.__name__: suite for suite in [*_USUAL, *_LONG]}
 
 parser = argparse.ArgumentParser(

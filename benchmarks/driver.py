@@ -31,6 +31,8 @@ from trainables.training.trainer import Validation
 
 SLOTS, SLEEP_SECONDS, ROUNDS = 32, 5.0, 8
 HISTORIES = (100, 2000)
+# Long enough that no trial meets its end.
+_BUDGET_SECONDS = 600
 
 
 def _scheduler(bench: Bench, interrupted: Event, *callbacks: Callback) -> Scheduler:
@@ -39,9 +41,9 @@ def _scheduler(bench: Bench, interrupted: Event, *callbacks: Callback) -> Schedu
     (folder.path / "state").mkdir()
     return Scheduler(
         config,
-        ["lightgcn"],
+        {"lightgcn": config.models["lightgcn"].space},
         Store(folder, Study(folder.journal), ""),
-        Budget(start=time.time()),
+        Budget(start=time.time(), seconds=_BUDGET_SECONDS),
         interrupted=interrupted,
         reserve=lambda leaderboard, budget: 0,
         callback=Callbacks([TrialsCsv(folder.path / "trials.csv", config, []), *callbacks]),
@@ -60,6 +62,7 @@ def _reports(seconds: float) -> Iterator[TrialReport]:
             best=Validation(epoch=step, step=step, score=score, scores={}, train_seconds=step),
             weights=b"weights",
             seconds=step * seconds / count,  # waiting for the driver is not work
+            step_seconds=0.1,
             ended="epochs" if step == count else None,
         )
 

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from search.config import policy
-from search.config.affordable import affordable_models
+from search.config.affordable import affordable_spaces, worker_memory
 from search.config.budget import Budget
 from search.config.migration import migrate
 from search.config.search_config import SearchConfig
+from search.config.space import Space
 from search.execution.resources import Demand, Machines
 from search.execution.workers import Workers, connect
 from search.results.progress import ProgressLog
@@ -43,7 +44,7 @@ def run_search(
     tune_callbacks: Sequence[Any] = (),
 ) -> Summary:
     """Run what remains of the search in `out`."""
-    models = affordable_models(
+    spaces = affordable_spaces(
         config, budget.seconds, local=not machines.address, on_gpus=machines.known_to_have_gpus
     )
     if Folder(out).about.exists():
@@ -55,9 +56,10 @@ def run_search(
         _catching_signals() as interrupted,
     ):
         migrate(folder.journal, config)
-        store = Store(folder, Study(folder.journal), config.dataset.unwanted_digest)
+        study = Study(folder.journal)
+        store = Store(folder, study, config.dataset.unwanted_digest, config.test_users)
         budget = replace(budget, start=budget.start - store.study.spent)
-        pipeline = _Pipeline(config, models, store, budget, machines, interrupted, callback)
+        pipeline = _Pipeline(config, spaces, store, budget, machines, interrupted, callback)
         return pipeline.run(tune_callbacks)
 
 
@@ -65,14 +67,14 @@ class _Pipeline:
     def __init__(
         self,
         config: SearchConfig,
-        models: list[str],
+        spaces: dict[str, Space],
         store: Store,
         budget: Budget,
         machines: Machines,
         interrupted: threading.Event,
         callback: Callback,
     ) -> None:
-        self.config, self.models, self.machines = config, models, machines
+        self.config, self.spaces, self.machines = config, spaces, machines
         self.store, self.study, self.interrupted = store, store.study, interrupted.is_set
         self.baselines = BaselineTask(config, self.study)
         self.time_to_share = time_to_share(budget, self.study.exported_at)
@@ -84,7 +86,7 @@ class _Pipeline:
         self.callback = Callbacks([table, self.progress, callback])
         self.scheduler = Scheduler(
             config,
-            models,
+            spaces,
             store,
             budget,
             interrupted=interrupted,
@@ -114,8 +116,8 @@ class _Pipeline:
         """Say what the folder holds already, and why it gets no further trial, if so."""
         scheduler, finished = self.scheduler, self.scheduler.leaderboard.finished
         if finished:
-            done = f"{len(finished)} trials done in {self.study.spent:.0f}s"
-            log.info(f"Resuming {self.store.folder.path}: {done}")
+            count, path = len(scheduler.leaderboard.configurations), self.store.folder.path
+            log.info(f"Resuming {path}: {count} trials done in {self.study.spent:.0f}s")
         if outdated := sum(trial.outdated for trial in finished):
             log.info(
                 f"{outdated} trials were scored by an older rule, and are listed but not ranked. "
@@ -143,7 +145,7 @@ class _Pipeline:
     def _tune(self, workers: Workers, tune_callbacks: Sequence[Any]) -> StopReason:
         scheduler, capacity = self.scheduler, workers.capacity
         room = f"{capacity.slot} a trial, {capacity.count()} at a time"
-        log.info(f"Searching {', '.join(self.models)} on validation {self.config.metric}: {room}")
+        log.info(f"Searching {', '.join(self.spaces)} on validation {self.config.metric}: {room}")
         scheduler.replan()
         workers.run_trials(scheduler, self._poll_baselines, tune_callbacks)
         reason = scheduler.why_not_more() or StopReason.TIME
@@ -156,7 +158,7 @@ class _Pipeline:
 
     def _conclude(self, tuned: TuningResult, reason: StopReason) -> Summary:
         """Select and export, unless the folder's export still stands."""
-        budget, count, workers = tuned.budget, len(tuned.leaderboard.finished), self.workers
+        budget, count, workers = tuned.budget, len(tuned.leaderboard.configurations), self.workers
         if count < budget.trials < math.inf:
             log.info(f"Stopped after {count} of {budget.trials} trials: {self._in_words(reason)}")
         started = budget.clock()
@@ -203,11 +205,11 @@ class _Pipeline:
         return self._publisher(tuned).replace(selection, seconds)
 
     def _demand(self) -> Demand:
-        memory = self.config.worker_memory(self.models)
+        memory = worker_memory(self.config, self.spaces)
         return Demand(
             memory=memory,
             most_on_cpus=math.inf if self.machines.address else max(1, total_memory() // memory),
-            uses_gpus=any(self.config.models[model].kind.uses_device for model in self.models),
+            uses_gpus=any(self.config.models[model].kind.uses_device for model in self.spaces),
         )
 
     def _costs(self, budget: Budget) -> CostModel:

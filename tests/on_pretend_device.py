@@ -40,7 +40,7 @@ def trial(recipe, dataset):
             while trainer.step < steps:
                 trainer.take_step()
         assert torch.equal(resumed.model.vectors(), trainer.model.vectors())
-        trainer.model.time_validation(trainer.metric)
+        trainer.validator.time()
     with pretend_device.counting() as validation:
         valid = trainer.validate().score
     model, weights = trainer.model, stored(trainer.best_weights)

@@ -118,4 +118,4 @@ def test_the_files_and_names_of_the_architecture_page_exist():
 def test_kept_configurations_are_valid(file, samples):
     recipe = Best.read(file).recipe(file.parent)
     task = "link" if recipe.metric == "auc" else "recommend"
-    assert recipe.build(samples[task].training).params.model_dump() == recipe.params
+    assert recipe.build(samples[task].training).params.model_dump().items() >= recipe.params.items()

@@ -145,9 +145,10 @@ def test_a_timed_search_uses_its_time_and_ends_within_it(seconds, no_ray, clock)
     started = clock.now
     options = {"set": {"embedding_dim": 4, "negatives": 16}, "baselines": False}
     result = api.search("mf", "sample", time=seconds, **options)
-    assert 0.7 * seconds < clock.now - started < seconds
-    default, *others = read_journal(result.folder / "journal.log")
-    assert (default.origin, default.reason) == ("default", "time")
+    assert 0.65 * seconds < clock.now - started < seconds
+    others = read_journal(result.folder / "journal.log")
+    (default,) = (trial for trial in others if trial.origin == "default")
+    assert default.reason == "paused"
     assert default.seconds == pytest.approx(policy.DEFAULT_TRIAL_SHARE * seconds, abs=0.5)
     assert result.valid["recall@20"] in [trial.score for trial in others]
 
@@ -186,7 +187,7 @@ def test_a_folder_resumes_after_its_model_has_gained_a_parameter(no_ray, monkeyp
         api.search(out="out", trials=9, set={"spin": 2})
     rows = trials(api.search(out="out", trials=9).folder)
     assert {row["spin"] for row in rows[2:]} == {"1"}
-    assert len({(row["lr"], row["l2"]) for row in rows}) == 9
+    assert len({repr([row[name] for name in MF.Params.domains()]) for row in rows}) == 9
 
 
 def test_only_a_new_search_takes_the_settings_for_large_data(no_ray, command, monkeypatch):

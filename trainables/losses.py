@@ -1,5 +1,6 @@
 """Losses over pairs of node vectors. A vector may come as several blocks of columns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from torch.nn.functional import pad, softplus
 from trainables.ops.backends import csr_tensor
 from trainables.ops.normalize import unit_rows
 from trainables.sparse import Pattern, SparseMatrix, group
+
+_LIST_LENGTH = 20
 
 
 def pair_scores(blocks: Sequence[Tensor], a: Tensor, b: Tensor) -> Tensor:
@@ -47,10 +50,14 @@ def sampled_softmax(
     groups: Groups | None = None,
     user_count: int | None = None,
     dtype: torch.dtype | None = None,
+    negative_weight: float = 1.0,
+    top_focus: float = 0.0,
 ) -> Tensor:
     """Cross-entropy of each pair's item against `negatives`, or its group's, on cosines.
 
-    The users are among the first `user_count` rows.
+    The users are among the first `user_count` rows. `negative_weight` is that of BSL (Wu et al.
+    2024, arXiv 2312.12882). `top_focus` weights pairs as SL@K does (Yang et al. 2025), with the
+    user's K-th best score estimated from the sum over the negatives.
     """
     unit = unit_rows(torch.cat(list(blocks), dim=1) if len(blocks) > 1 else blocks[0])
     positive = pair_scores([unit], *pairs) / temperature
@@ -61,7 +68,16 @@ def sampled_softmax(
     left, right = (side.unflatten(0, (len(users), -1)) for side in sides)
     bias = groups.log_weights[:, None] if groups else None
     others = _LogSumExp.apply(left, right / temperature, bias, dtype)
-    return softplus(others.flatten().index_select(0, place) - positive).mean()
+    others = others.flatten().index_select(0, place)
+    losses = softplus(others - positive)
+    if negative_weight != 1:
+        losses = losses + (negative_weight - 1) * others
+    if top_focus:
+        # Were the sum all from a list of equal scores, this would be the pair's lead over them.
+        lead = (positive - others).detach() + math.log(_LIST_LENGTH)
+        weights = torch.sigmoid(top_focus * temperature * lead)
+        losses = losses * weights / weights.mean()
+    return losses.mean()
 
 
 def _users_by_group(users: Tensor, groups: Groups | None, limit: int) -> tuple[Tensor, Tensor]:

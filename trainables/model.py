@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from trainables.data.dataset import HeldOut, Task
 from trainables.errors import DivergedError
-from trainables.evaluation.evaluator import Outcome, Scores, evaluator
+from trainables.evaluation.evaluator import Outcome, evaluator
 from trainables.evaluation.metrics import Metric
 from trainables.params import Params, TrainedParams, Value
 from trainables.scoring import Scorer
@@ -90,19 +90,10 @@ class Model(nn.Module, ABC):
         informed.load_state_dict(self.state_dict())
         return informed.scorer()
 
-    def validator(self, metric: Metric) -> Callable[[], Scores]:
-        """A function that scores the current weights on the validation part."""
-        evaluate = evaluator(self.data, self.data.valid, metric, self.device, self.data.train)
-        return lambda: evaluate(self.scorer()).scores
-
     def test(self, held: HeldOut, metric: Metric, scorer: Scorer | None = None) -> Outcome:
         """Score `held`. Users are not offered their validation items either."""
         evaluate = evaluator(self.data, held, metric, self.device, self.data.merged().train)
         return evaluate(scorer or self.deployed())
-
-    def time_validation(self, metric: Metric) -> float:
-        """About how many seconds a validation takes."""
-        return timed(self.validator(metric))
 
 
 class Learner(Model):

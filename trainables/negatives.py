@@ -12,6 +12,7 @@ from torch import Tensor
 
 from trainables.data.dataset import Interactions
 from trainables.graph import by_degrees, ones_at
+from trainables.reuse import reused
 from trainables.sampling import below
 
 # Users are compared by this many numbers, which have made this many round trips over the graph.
@@ -26,14 +27,10 @@ class GroupedNegatives:
 
     def __init__(self, data: Interactions, groups: int, rng: torch.Generator) -> None:
         self.users, self.items, self.rng = data.users, data.items, rng
-        active = np.flatnonzero(data.trained()[0])
-        groups, group = min(groups, len(active)), np.zeros(data.users, np.int32)
-        group[active] = similar_users(ones_at(data.train, data.users, data.items)[active], groups)
-        self.largest = -(-len(active) // groups)
-        user, item = data.train.T
-        keys, counts = np.unique(group[user] * np.int64(self.items) + item, return_counts=True)
-        # Whole numbers, so that every device draws with the same odds.
-        odds = np.rint(16 * np.sqrt(counts)).astype(np.int64)
+        group, keys, odds = reused(data, "user groups", groups, lambda: _grouped(data, groups))
+        active = int(data.trained()[0].sum())
+        groups = min(groups, active)
+        self.largest = -(-active // groups)
         self.group, self.keys, self.odds, self.first_keys = (
             torch.tensor(array, dtype=torch.int64, device=rng.device)
             for array in (group, keys, odds, np.arange(groups)[:, None] * self.items)
@@ -62,6 +59,17 @@ class GroupedNegatives:
         """For each limit, a number from each of `count` equal stretches below it."""
         stretches = torch.arange(count, device=limits.device) * limits
         return (stretches + below(limits.expand(-1, count), self.rng)) // max(count, 1)
+
+
+def _grouped(data: Interactions, groups: int) -> tuple[NDArray[np.integer], ...]:
+    """Each user's group; and a key for each item of each group, with its odds."""
+    active, group = np.flatnonzero(data.trained()[0]), np.zeros(data.users, np.int32)
+    held = ones_at(data.train, data.users, data.items)[active]
+    group[active] = similar_users(held, min(groups, len(active)))
+    user, item = data.train.T
+    keys, counts = np.unique(group[user] * np.int64(data.items) + item, return_counts=True)
+    # Whole numbers, so that every device draws with the same odds.
+    return group, keys, np.rint(16 * np.sqrt(counts)).astype(np.int64)
 
 
 def similar_users(held: csr_array, groups: int) -> NDArray[np.int64]:

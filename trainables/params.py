@@ -71,6 +71,11 @@ class Unless(Only):
 
 
 @dataclass(frozen=True)
+class InScorer:
+    """Training does not read the parameter, so its range is searched on the trained model."""
+
+
+@dataclass(frozen=True)
 class OwnMeaning:
     """Other models have a parameter of this name, and mean something else by it."""
 
@@ -135,6 +140,10 @@ class Params(BaseModel):
     @classmethod
     def own_meanings(cls) -> set[str]:
         return set(cls._notes(OwnMeaning))
+
+    @classmethod
+    def in_scorer(cls) -> set[str]:
+        return set(cls._notes(InScorer))
 
     @classmethod
     def _notes(cls, kind: Any) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
@@ -10,16 +9,15 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from trainables.data.dataset import Interactions, Pairs, no_pairs
-from trainables.evaluation.evaluator import RankingEvaluator
-from trainables.evaluation.metrics import Metric
+from trainables.data.dataset import Interactions, Pairs
 from trainables.losses import Groups, bpr, sampled_softmax
-from trainables.model import Learner, timed
+from trainables.model import Learner
 from trainables.negatives import GroupedNegatives
 from trainables.params import (
     AdamBeta1,
     Averaging,
     Choice,
+    InScorer,
     LrHalving,
     Only,
     Params,
@@ -48,6 +46,20 @@ NormPower = Annotated[
     float,
     Field(ge=0, le=1, description="an item ranks by cosine times its norm to this power"),
     _SOFTMAX,
+    InScorer(),
+]
+PopularityPower = Annotated[
+    float,
+    Field(ge=-1, le=1, description="an item's score is multiplied by its count to this power"),
+    InScorer(),
+]
+NegativeWeight = Annotated[
+    float, Field(gt=0, description="of the negatives' term, as in BSL"), _SOFTMAX
+]
+TopFocus = Annotated[
+    float,
+    Field(ge=0, description="how much more a pair counts near the top of its list, as in SL@K"),
+    _SOFTMAX,
 ]
 Precision = Annotated[
     Literal["float32", "bfloat16"],
@@ -67,6 +79,9 @@ class RecommenderParams(TrainedParams):
     negative_groups: Annotated[NegativeGroups, Choice((1, 64))] = 1
     temperature: Annotated[Temperature, Range(0.05, 0.3, log=True)] = 0.1
     norm_power: Annotated[NormPower, Range(0, 1)] = 0.4
+    negative_weight: Annotated[NegativeWeight, Range(0.8, 1.4)] = 1.0
+    top_focus: Annotated[TopFocus, Range(0, 4)] = 0.0
+    popularity_power: Annotated[PopularityPower, Range(-0.08, 0.16)] = 0.0
     precision: Precision = "float32"
 
 
@@ -86,6 +101,9 @@ class Recommender(Learner):
         self.nodes = data.users + data.items
         self.sampler = TripleSampler(data.train, data.users, data.items, rng)
         self._groups: Groups | None = None
+        self._grouped_negatives = None
+        if params.loss == "softmax" and params.negative_groups > 1:
+            self._grouped_negatives = GroupedNegatives(data, params.negative_groups, rng)
         self.steps_per_epoch = -(-len(data.train) // params.batch_size)
         shape = self.nodes, params.embedding_dim
         self.embedding = nn.Parameter(torch.zeros(shape, device=self.device))
@@ -122,6 +140,9 @@ class Recommender(Learner):
             norms = torch.linalg.vector_norm(items, dim=1, keepdim=True).clamp_(min=1e-12)
             users = nn.functional.normalize(users)
             items = items * (norms / norms.mean()) ** self.params.norm_power / norms
+        if power := self.params.popularity_power:
+            counts = np.bincount(self.data.train[:, 1], minlength=self.data.items) + 1
+            items = items * torch.tensor((counts / counts.mean())[:, None] ** power).to(items)
         return Dot(users, items)
 
     def steps_between_validations(self) -> int:
@@ -148,22 +169,19 @@ class Recommender(Learner):
             self._groups,
             self.data.users,
             self.product_dtype,
+            params.negative_weight,
+            params.top_focus,
         )
 
     def _draw_negatives(self, batch: Tensor) -> Tensor:
         """Those of the softmax. How the batch's users share them is kept for `ranking_loss`."""
         if self.params.loss != "softmax":
             return self.sampler.any_items(0)
-        if self.params.negative_groups == 1:
+        if (source := self._grouped_negatives) is None:
             return self.sampler.any_items(self.params.negatives)
-        source = self._grouped_negatives
         shared, weights = source.draw(self.params.negatives)
         self._groups = Groups(source.group.index_select(0, batch[0]), source.largest, weights.log())
         return shared.flatten()
-
-    @cached_property
-    def _grouped_negatives(self) -> GroupedNegatives:
-        return GroupedNegatives(self.data, self.params.negative_groups, self.rng)
 
     def backward(self, batch: Tensor) -> Tensor:
         params, shared = self.params, self._draw_negatives(batch)
@@ -188,14 +206,3 @@ class Recommender(Learner):
                 0, rows, table.index_select(0, rows).mul_(counts[rows, None] * strength)
             )
         return loss.detach()
-
-    def time_validation(self, metric: Metric) -> float:
-        """Rank for a few hundred users, and scale that up."""
-        pairs = self.data.valid.pairs
-        users = np.unique(pairs[:, 0])
-        few = users[:512]
-        held = pairs[pairs[:, 0] <= few[-1]]
-        evaluate = RankingEvaluator(no_pairs(), held, self.data.trained(), metric, self.device)
-        propagating = timed(self.scorer)
-        ranking = timed(lambda: evaluate(self.scorer())) - propagating
-        return propagating + max(0, ranking) * len(users) / len(few)

@@ -26,4 +26,4 @@ def build(model: str, data: dict[str, Any], params: dict[str, Any], device: str)
         )
     recipe = Recipe(model=model, params=params, metric=DEFAULTS[task], seed=0)
     trainer = Trainer(recipe, training, device)
-    return trainer.take_step, trainer.model.validator(trainer.metric)
+    return trainer.take_step, trainer.validator

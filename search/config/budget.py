@@ -3,8 +3,9 @@
 import math
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from search.config import policy
 from search.config.options import checked
@@ -32,10 +33,9 @@ class Budget:
     def of(
         cls, config: SearchConfig, clock: Clock, start: float, checkpoint_every: float | str | None
     ) -> Self:
-        limits = checked({name: config.request.get(name) for name in ("trials", "time")})
         return cls(
-            trials=limits.get("trials", math.inf),
-            seconds=float(limits.get("time", math.inf if limits else policy.DEFAULT_SECONDS)),
+            trials=config.request.get("trials") or math.inf,
+            seconds=time_limit(config.request),
             clock=clock,
             start=start,
             refit_ratio=refit_ratio(config.dataset) if config.refit else 0,
@@ -73,6 +73,11 @@ class Budget:
         """The least that a winner needs: its refit and test, and folding in the held-out rows."""
         folding = closing_seconds * bool(self.give_back_ratio)
         return self.final_seconds(train_seconds, closing_seconds) + folding
+
+
+def time_limit(options: Mapping[str, Any]) -> float:
+    limits = checked({name: options.get(name) for name in ("trials", "time")})
+    return float(limits.get("time", math.inf if limits else policy.DEFAULT_SECONDS))
 
 
 def _interrupt_seconds() -> float:

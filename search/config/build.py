@@ -8,9 +8,10 @@ from typing import Any
 
 import yaml
 
+from search.config import policy
+from search.config.budget import time_limit
 from search.config.inputs import make_source, read_data
 from search.config.options import Options
-from search.config.policy import FINALISTS
 from search.config.request import (
     AUTO,
     SPACE_FILE,
@@ -32,6 +33,7 @@ from trainables.data.readers.in_memory import as_files, usual_task
 from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
 from trainables.evaluation.metrics import Metric
+from trainables.evaluation.users import users_within
 from trainables.log import log
 from trainables.model import Model
 from trainables.models import find_model, model_names, read_model
@@ -61,7 +63,7 @@ def build_config(
         return configure(request, out, {}), out  # the folder will refuse it, naming its own models
     if flags := as_flags(left_out(request, about["request"])):
         log.info(f"Taken from {out}: {flags}")
-    return configure(completed(request, about, out), out, about["space"]), out
+    return configure(completed(request, about, out), out, about), out
 
 
 def _default_out(request: Request) -> Path:
@@ -79,10 +81,12 @@ def _configure(
     precision: str,
     request: Request,
     out: Path,
-    stored_spaces: Mapping[str, Mapping[str, Any]],
+    about: Mapping[str, Any],
     dataset: Dataset | None = None,
 ) -> SearchConfig:
+    """`about` is the search.json of a folder that exists."""
     data, options, home = request.data, request.options, out.absolute()
+    stored_spaces = about.get("space", {})
     codes, task = _models(request)
     files = {} if data is None or isinstance(data, str | Path) else as_files(data, task)
     kinds = {name: find_model(name, code) for name, code in codes.items()}
@@ -115,7 +119,11 @@ def _configure(
             # A user's own code may not be written for bfloat16.
             if "precision" in kind.Params.model_fields and not codes[name]:
                 settings["precision"] = precision
-        built = Space.build(kind.Params, settings | entries[name], warm.get(name, ()), idle, active)
+        # Its training may also read what the class that it builds on reads in the scorer alone.
+        in_scorer = () if codes[name] else kind.Params.in_scorer()
+        built = Space.build(
+            kind.Params, settings | entries[name], warm.get(name, ()), idle, active, in_scorer
+        )
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
             log.info(f"{name}'s {unused} has no effect under the other values, and is not searched")
@@ -123,7 +131,9 @@ def _configure(
     if ranges:
         files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, models)).encode()
     names = [str(home / one.file) if one.file else one.name for one in models.values()]
-    auto = _is_auto(request)
+    auto, training = _is_auto(request), dataset.training
+    valid_users = users_within(policy.VALIDATION_SECONDS, training, training.valid)
+    test_seconds = max(policy.VALIDATION_SECONDS, policy.TEST_SHARE * time_limit(options))
     return SearchConfig(
         models=models,
         metric=metric.name,
@@ -134,6 +144,9 @@ def _configure(
         blend=auto and task == "recommend",
         baselines=options.get("baselines", True),
         reruns=options.get("confirm_seeds"),
+        # A folder keeps the sample that it began with, or the lack of one.
+        valid_users=about.get("valid_users") if about else valid_users,
+        test_users=users_within(test_seconds, training, dataset.test),
         request=to_store([AUTO] if auto else names, source, options | {"task": task}, home),
         attachments=files,
     )
@@ -234,7 +247,7 @@ def _warm_points(
     points: dict[str, list[dict[str, Any]]] = {}
     scored = (trial for trial in trials if trial.score is not None)
     for trial in sorted(scored, key=lambda trial: (trial.outdated, trial.rank)):
-        if trial.model in kinds and len(points.setdefault(trial.model, [])) < FINALISTS:
+        if trial.model in kinds and len(points.setdefault(trial.model, [])) < policy.FINALISTS:
             known = kinds[trial.model].Params.model_fields
             points[trial.model].append({k: v for k, v in trial.params.items() if k in known})
     if not points:

@@ -5,16 +5,24 @@ DEFAULT_SECONDS = 180.0
 
 # Trials
 
-# A model's published default often needs hours. It gets this share of all cores' time,
-DEFAULT_TRIAL_SHARE = 0.04
-# and at most this share of the clock's, so that there is time to train it again for its test.
-DEFAULT_TRIAL_CLOCK_SHARE = 0.12
-# A preset is known to do well somewhere, so it is not pruned during this share.
-PRESET_GRACE_SHARE = 0.08
-# A trial is judged by what it could reach if it ran for this share.
-TRIAL_HORIZON_SHARE = 0.5
-# Once a trial has run for this share, it must be improving quickly to go on.
-LONG_TRIAL_SHARE = 0.125
+# A level's runs are this many times as long as those below, and about as many times fewer.
+GROWTH = 3
+# Starting and scoring a shorter run would cost more than its training.
+SHORTEST_RUN_SECONDS = 1 / 3
+# The first level has time for so many steps, and a run is widened only if it has time for so many.
+FEWEST_STEPS, ENOUGH_STEPS = 16, 120
+# The levels below the final one share this much of the time.
+SCREENING_SHARE = 0.55
+# A run at the final level trains for at most this share, so that a refit takes under a quarter.
+FINAL_RUN_SHARE = 0.16
+# Validating takes about this share of a run.
+VALIDATION_SHARE = 0.1
+# A search compares its best runs on as many users as can be ranked in about this time,
+VALIDATION_SECONDS = 2.0
+# and tests on as many as can be in this share of the time, if those are more.
+TEST_SHARE = 0.05
+# A model's published default often needs hours. It gets this share for each of up to three slots.
+DEFAULT_TRIAL_SHARE = 0.03
 # Among several models, one is left out if a trial that cannot be cut short needs over this share.
 UNBROKEN_TRIAL_SHARE = 0.15
 # A leading trial may be stopped at any moment, so it gives this share of its time to checkpoints.

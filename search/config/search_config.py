@@ -1,8 +1,6 @@
 """What a search is: everything that must stay the same for a folder's trials to compare."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution
@@ -49,6 +47,9 @@ class SearchConfig:
     baselines: bool = False
     # Reruns of each finalist. None takes a few, as far as time allows.
     reruns: int | None = None
+    # How many users are scored, where a sample stands for all.
+    valid_users: int | None = None
+    test_users: int | None = None
     # What was asked for, as search.json keeps it, and files that it needs in the output folder.
     request: dict[str, Any] = field(default_factory=dict)
     attachments: dict[str, bytes] = field(default_factory=dict)
@@ -65,6 +66,8 @@ class SearchConfig:
             params=trial.params,
             metric=self.metric,
             seed=(self.seed + rerun) % 2**63,
+            valid_users=self.valid_users,
+            test_users=self.test_users,
         )
 
     def for_optuna(self, trial: Trial) -> tuple[dict[str, Any], dict[str, BaseDistribution]]:
@@ -79,26 +82,11 @@ class SearchConfig:
             ranges["model"] = CategoricalDistribution(sorted(self.models))
         return params, ranges
 
-    @cached_property
-    def trial_memory(self) -> dict[str, int]:
-        """About how many bytes the largest trial of each model needs."""
-        return {
-            name: one.kind.memory(one.kind.Params.parse(one.space.largest()), self.dataset.training)
-            for name, one in self.models.items()
-        }
-
-    def worker_memory(self, models: Collection[str]) -> int:
-        """The same for a worker that runs these in turn, and keeps what their trials share."""
-        kept = {}
-        for name in models:
-            kind, largest = self.models[name].kind, self.models[name].space.largest()
-            kept[name] = 4 * kind.kept_values(kind.Params.parse(largest), self.dataset.training)
-        return max(self.trial_memory[name] - kept[name] for name in models) + sum(kept.values())
-
     def notes(self) -> dict[str, Any]:
         """What search.json holds besides."""
         return {
             "request": self.request,
+            "valid_users": self.valid_users,
             "attached": list(self.attachments),
             "command": f"python -m search.run {as_flags(self.request)}",
             "survey": survey(self.source, self.dataset),

@@ -20,7 +20,7 @@ from trainables.params import Choice, Domain, Only, Params, Range, Value, explai
 
 _RANGE_KEYS = ("low", "high", "log")
 _GRID_POINTS = 10_000
-_WIDTH = "embedding_dim"
+WIDTH = "embedding_dim"
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Space:
     conditions: Mapping[str, Only] = field(default_factory=dict)
     # Parameters that have no effect on this data.
     idle: Collection[str] = ()
+    # Ranges that are searched on each trained model.
+    in_scorer: Mapping[str, Range] = field(default_factory=dict)
 
     @classmethod
     def build(
@@ -44,6 +46,7 @@ class Space:
         warm: Iterable[Mapping[str, Any]] = (),
         idle: Collection[str] = (),
         active: Collection[str] = (),
+        in_scorer: Collection[str] = (),
     ) -> "Space":
         """`entries` are values, lists and ranges. `warm` points go before the model's presets.
 
@@ -60,7 +63,8 @@ class Space:
             else:
                 domains[name] = domain
         conditions = {name: c for name, c in params.conditions().items() if name not in active}
-        space = cls(domains, starts[0], [], conditions, set(idle) - set(active))
+        ranges = {n: d for n, d in domains.items() if n in in_scorer and isinstance(d, Range)}
+        space = cls(domains, starts[0], [], conditions, set(idle) - set(active), ranges)
         # A grid that the user laid out has no room for a point beside it.
         snap = bool(entries) and space.grid is not None
         points = [
@@ -125,13 +129,43 @@ class Space:
             for name, domain in self.searched.items()
         }
 
-    def widened(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        """`params` at the next embedding size that is searched, if there is one."""
-        if (domain := self.searched.get(_WIDTH)) is None:
+    def name_of(self, params: Mapping[str, Any], without: Collection[str] = ()) -> str:
+        """The same for two points that train alike."""
+        ignored = (*without, *self.in_scorer)
+        return repr([item for item in self.point(params).items() if item[0] not in ignored])
+
+    def resized(self, params: Mapping[str, Any], factor: float) -> dict[str, Any]:
+        """At the largest searched embedding size within `factor` times its own, or the smallest.
+
+        The points of a grid are the user's, and stay as they are.
+        """
+        if (domain := self.searched.get(WIDTH)) is None or self.grid:
             return dict(params)
-        own = params[_WIDTH]
-        sizes: Any = domain.values if isinstance(domain, Choice) else [domain.nearest(2 * own)]
-        return {**params, _WIDTH: min((size for size in sizes if size > own), default=own)}
+        most = params[WIDTH] * factor
+        if isinstance(domain, Range):
+            doublings = math.floor(math.log2(max(factor, 1e-9)))
+            return {**params, WIDTH: domain.nearest(int(params[WIDTH] * 2**doublings))}
+        sizes: Any = domain.values
+        return {**params, WIDTH: max((size for size in sizes if size <= most), default=min(sizes))}
+
+    def lowered(self, name: str) -> "Space | None":
+        """With this number's range cut short at the top; None if it can be cut no further."""
+        domain: Any = self.domains[name]
+        if isinstance(domain, Range):
+            middle = type(domain.high)((domain.low + domain.high) / 2)
+            if not isinstance(middle, int) or domain.low == domain.high:
+                return None
+            domain = replace(domain, high=middle)
+        elif len(domain.values) > 1 and type(top := max(domain.values)) is int:
+            domain = Choice(tuple(value for value in domain.values if value != top))
+        else:
+            return None
+        space = replace(self, domains=self.domains | {name: domain})
+        top = space.largest()[name]
+        points = (
+            one | {name: min(one[name], top)} if name in one else one for one in self.first_points
+        )
+        return replace(space, first_points=_without_repeats(points))
 
     def inside(self, params: Mapping[str, Any]) -> dict[str, Value]:
         """The searched values that lie in their ranges. A published default's may not."""

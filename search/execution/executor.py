@@ -91,8 +91,8 @@ class RayExecutor:
 class BackgroundTask(Generic[Value]):
     """A job on one core of the cluster, beside whatever else runs there."""
 
-    def __init__(self, job: Job[Value], data: Any) -> None:
-        self._task = _submit(job, data, 1, 0)
+    def __init__(self, job: Job[Value], data: Any, cpus: int) -> None:
+        self._task = _submit(job, data, cpus, 0)
 
     def result(self, wait_seconds: float) -> Value | Failure | None:
         """None while it runs."""

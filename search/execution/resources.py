@@ -62,14 +62,20 @@ class Machines:
     # The fastest to train in. A cluster's hardware is not known before its nodes come.
     precision: str = "float32"
 
-    def slot(self, nodes: Iterable[Node], demand: Demand) -> Slot:
-        """By default a trial takes one core and, where there are GPUs, one or a share of one."""
+    def slot(self, nodes: Sequence[Node], demand: Demand) -> Slot:
+        """By default a trial takes one core and, where there are GPUs, one or a share of one.
+
+        Where memory holds fewer trials than there are cores, those trials share out the cores.
+        """
         cpus, gpus = self.cpus_per_trial or 1, self.gpus_per_trial
         if gpus is None:
             needed = _MEMORY_SLACK * demand.memory + _CONTEXT_BYTES
             fitting = (self.gpu_memory or _USUAL_GPU_BYTES) / needed
             share = next(1 / n for n in (_MOST_ON_A_GPU, 2, 1) if n <= max(1, fitting))
             gpus = share if demand.uses_gpus and Slot(cpus, share).count(nodes) else 0
+        if not (gpus or self.cpus_per_trial):
+            cores = sum(node.get("CPU", 0) for node in nodes)
+            cpus = max(1, int(cores // demand.most_on_cpus))
         return Slot(cpus, gpus)
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import safetensors.torch
 import torch
@@ -10,7 +11,8 @@ from search.config import policy
 from search.execution.watchdog import failure_of, watched
 from search.tuning.messages import TrialReport, TrialSpec
 from trainables.data.dataset import TrainingData
-from trainables.training.trainer import Trainer
+from trainables.training.scorer_tuning import climb
+from trainables.training.trainer import Trainer, Validation
 
 # A report costs milliseconds, so quick validations are sent together.
 _REPORT_SECONDS = 1.0
@@ -18,6 +20,8 @@ _REPORT_SECONDS = 1.0
 _SAVE_SECONDS_A_BYTE = 5 / 200e6
 # Not even a leading trial is saved more often than this.
 _SOONEST_SAVE_SECONDS = 2.0
+# Validations that are paced by their cost lie at least so many steps apart, if a model's own do.
+_LEAST_STEPS = 16
 
 
 def run_trial(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialReport]:
@@ -38,21 +42,20 @@ def run_trial(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[Tria
 
 def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialReport]:
     """A report's `seconds` are those that a checkpoint had already cost."""
-    budget = spec.time_limit.budget
+    limit, budget = spec.time_limit, spec.time_limit.budget
     clock = budget.clock
     # The random state of one kind of device means nothing to another.
     device_key = f"device/{device}"
     with watched(spec.longest_call):
         trainer = _prepared(spec, data, device, device_key)
-    earlier = trainer.curve[-1][2] if trainer.curve else 0.0
+    earlier = trainer.curve[-1][2] if trainer.curve else trainer.train_seconds
     sent, sent_step = 0, 0
     sent_at = saved_at = clock()
-    began = sent_at - earlier
     save_seconds = _SAVE_SECONDS_A_BYTE * sum(w.nbytes for w in trainer.model.parameters())
     soon = max(_SOONEST_SAVE_SECONDS, save_seconds / policy.CHECKPOINT_SHARE)
 
     def out_of_time() -> bool:
-        return spec.time_limit.is_reached(trainer, began, save_seconds)
+        return limit.is_used_up(trainer) or limit.is_reached(trainer, save_seconds)
 
     def checkpoint_due() -> bool:
         leads = budget.timed and trainer.best and trainer.best.score >= spec.to_lead
@@ -62,37 +65,78 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
     def report_due() -> bool:
         return clock() - sent_at > _REPORT_SECONDS or checkpoint_due()
 
-    ended = None
+    due, ended = partial(_validation_is_due, trainer, limit.allowance) if spec.paced else None, None
     while not ended:
         with watched(spec.longest_call):
-            if trainer.advance(out_of_time, report_due):
+            if trainer.advance(out_of_time, report_due, due):
                 ended = trainer.ended or spec.pruner.why_stop(trainer.curve)
         if not (ended or report_due()):
             continue
-        checkpoint = None
-        # One that time cuts short goes on from here if the search is extended.
-        if trainer.optimizer and (ended == "cut" or (not ended and checkpoint_due())):
+        checkpoint, best, tuned, level_score = None, trainer.best, dict[str, float](), None
+        if ended == "cut":
+            ended = "paused" if limit.is_used_up(trainer) else "time"
+        resumable = ended in ("paused", "time") and best and best.score >= spec.to_resume
+        if trainer.optimizer and (resumable or (not ended and checkpoint_due())):
             checkpoint = safetensors.torch.save(trainer.checkpoint() | {device_key: torch.zeros(1)})
-        best = trainer.best
-        wanted = best and best.step > sent_step and best.score >= spec.to_keep
+        if ended:
+            best, tuned, level_score = _settled(trainer, spec)
+        weights = None
+        if best and not best.few_users and best.step > sent_step and best.score >= spec.to_keep:
+            weights, sent_step = safetensors.torch.save(trainer.best_weights), best.step
         yield TrialReport(
             curve=trainer.curve[sent:],
             offset=sent,
             best=best,
-            weights=safetensors.torch.save(trainer.best_weights) if wanted else None,
+            level_score=level_score,
+            tuned=tuned,
+            weights=weights,
             checkpoint=checkpoint,
             seconds=earlier,
             closing_seconds=trainer.closing_seconds(),
+            step_seconds=trainer.step_seconds(),
             validate_every=trainer.validate_every,
             ended=ended,
         )
-        sent, sent_step, sent_at = len(trainer.curve), best.step if best else 0, clock()
+        sent, sent_at = len(trainer.curve), clock()
         if checkpoint:
             saved_at = sent_at
 
 
+def _validation_is_due(trainer: Trainer, allowance: float) -> bool:
+    """Often enough to take its share of the time, and at least half-way through."""
+    steps, seconds = trainer.since_validation()
+    cost = trainer.validator.seconds(trainer.few_users or trainer.recipe.valid_users)
+    halfway = trainer.train_seconds >= allowance / 2 > trainer.train_seconds - seconds
+    least = min(trainer.validate_every * trainer.model.steps_per_epoch, _LEAST_STEPS)
+    return halfway or (steps >= least and seconds * policy.VALIDATION_SHARE >= cost)
+
+
+def _settled(trainer: Trainer, spec: TrialSpec) -> tuple[Validation, dict[str, float], float]:
+    """Its best validation, the scorer's values that gave it, and its score at its level."""
+    best, limit = trainer.best, spec.time_limit
+    assert best is not None
+    start = {name: getattr(trainer.model.params, name) for name in spec.in_scorer}
+    tried = {tuple(start.values()): best}
+
+    def score_at(values: dict[str, float]) -> float:
+        tried[tuple(values.values())] = found = trainer.rescore(values, few=True)
+        return found.score
+
+    def stop() -> bool:
+        confirming = trainer.validation_seconds(trainer.recipe.valid_users) * bool(best.few_users)
+        return best.score < spec.to_tune or limit.is_reached(trainer, confirming)
+
+    tuned = climb(start, best.score, spec.in_scorer, score_at, stop)
+    found = at_level = tried[tuple(tuned.values())]
+    if found.few_users and found.score > spec.to_confirm:
+        with watched(spec.longest_call):
+            found = trainer.rescore(tuned, few=False)
+    return found, tuned, at_level.score
+
+
 def _prepared(spec: TrialSpec, data: TrainingData, device: str, device_key: str) -> Trainer:
-    trainer = Trainer(spec.recipe, data, device, clock=spec.time_limit.budget.clock)
+    clock = spec.time_limit.budget.clock
+    trainer = Trainer(spec.recipe, data, device, clock=clock, few_users=spec.few_users)
     saved = safetensors.torch.load(spec.checkpoint) if spec.checkpoint else {}
     if device_key in saved:
         trainer.restore(saved)

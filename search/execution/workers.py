@@ -29,7 +29,8 @@ class Workers:
         return RayExecutor(self.capacity)
 
     def submit(self, job: Job[Value], data: Any) -> BackgroundTask[Value]:
-        return BackgroundTask(job, data)
+        # A trial of several cores would otherwise wait for all of that job, with the others idle.
+        return BackgroundTask(job, data, cpus=int(self.capacity.slot.cpus == 1))
 
     def run_trials(
         self, scheduler: Scheduler, between: Callable[[], None], tune_callbacks: Sequence[Any]

@@ -32,7 +32,7 @@ def _still_improving(trial: Trial) -> Iterator[str]:
             f"Trial {trial.number} was still improving at its limit of {trial.epochs} epochs. "
             f"Try --set epochs={3 * trial.epochs}, with a new --out."
         )
-    elif trial.reason == "time":
+    elif trial.is_paused:
         yield (
             f"Trial {trial.number} was still improving when it was stopped. It goes on if you run "
             "this again with more --time, and more --trials if those are used up."

@@ -1,6 +1,7 @@
 """The progress log: a line for each trial and, on a terminal, a status line below them."""
 
 import math
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -17,19 +18,16 @@ from search.tuning.leaderboard import Leaderboard
 from trainables.log import is_on_terminal, log
 
 _ENDINGS = {"time": ", cut short by the time limit", "interrupt": ", interrupted"}
+_HEARTBEAT_SECONDS = 15.0
 
 
 class ProgressLog(Callback):
     def __init__(self, config: SearchConfig, finished: Iterable[Trial]) -> None:
         self.config, self.leaderboard = config, Leaderboard(finished)
-        # Each running trial's best score.
-        self.running: dict[int, float] = {}
+        self.running: dict[int, Trial] = {}
 
     def on_trial_start(self, trial: Trial) -> None:
-        self.running[trial.number] = -math.inf
-
-    def on_validation(self, trial: Trial, epoch: int, score: float) -> None:
-        self.running[trial.number] = max(self.running[trial.number], score)
+        self.running[trial.number] = trial
 
     def on_trial_end(self, trial: Trial) -> None:
         del self.running[trial.number]
@@ -39,7 +37,8 @@ class ProgressLog(Callback):
     @contextmanager
     def status(self, budget: Budget) -> Iterator[None]:
         if not is_on_terminal():
-            yield
+            with self._heartbeat(budget):
+                yield
             return
         with Live(
             get_renderable=lambda: Text(self._status_line(budget), style="bold"),
@@ -49,6 +48,23 @@ class ProgressLog(Callback):
             redirect_stdout=False,
         ):
             yield
+
+    @contextmanager
+    def _heartbeat(self, budget: Budget) -> Iterator[None]:
+        """A log that is not a terminal gets the status line when no trial has ended for a while."""
+
+        def beat() -> None:
+            seen = len(self.leaderboard.finished)
+            while not over.wait(_HEARTBEAT_SECONDS):
+                if seen == (seen := len(self.leaderboard.finished)):
+                    log.info(self._status_line(budget))
+
+        over = threading.Event()
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            over.set()
 
     def _trial_line(self, trial: Trial) -> str:
         varied = self.config.models[trial.model].space.varied
@@ -60,15 +76,18 @@ class ProgressLog(Callback):
             searched = f"(from trial {trial.continues}) {searched}"
         if trial.score is None:
             return f"{head} {trial.reason}  {searched}"
-        mark = "*" if trial is self.leaderboard.leader else " "
+        mark = "*" if trial is self.leaderboard.leader else "~" if trial.is_sampled else " "
         run = f"{trial.epochs:>4} epochs {trial.seconds:5.1f}s{_ENDINGS.get(trial.reason, '')}"
         return f"{head} {self.config.metric} {trial.score:.4f}{mark} {run}  {searched}"
 
     def _status_line(self, budget: Budget) -> str:
         leader, running = self.leaderboard.leader, [*self.running.values()]
         total = f" of {budget.trials}" if math.isfinite(budget.trials) else ""
-        parts = [f"{len(self.leaderboard.finished)}{total} trials done", f"{len(running)} running"]
-        best = max([leader.result.score if leader else -math.inf, *running])
+        done = len(self.leaderboard.configurations)
+        parts = [f"{done}{total} trials done", f"{len(running)} running"]
+        parts += [f"trial {r.number} at epoch {r.epochs}" for r in running[:2] if r.curve]
+        scores = (r.score for r in (leader, *running) if r and not r.is_sampled)
+        best = max(filter(None, scores), default=-math.inf)
         if math.isfinite(best):
             parts.append(f"best {self.config.metric} {best:.4f}")
         if budget.timed:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from search.config.search_config import SearchConfig
-from search.results.summary_types import Comparison, Default, Lists, Rival, Scored
+from search.results.summary_types import Comparison, Default, Lists, Rival, Sampled, Scored
 from search.selection.baselines import ESSENTIAL
 from search.selection.outcome import Candidate, Selection
 from search.selection.significance import compare, over_seeds, paired_interval
@@ -12,6 +12,7 @@ from trainables.data.dataset import Interactions, TrainingData
 from trainables.evaluation.chance import chance, coldness
 from trainables.evaluation.link_lists import LIST_METRIC
 from trainables.evaluation.metrics import Metric
+from trainables.evaluation.users import of_some_users, user_count
 from trainables.training.final import Final
 
 DEFAULT = "default"
@@ -28,7 +29,8 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
     if default and default is not winner:
         rivals[DEFAULT] = default
     trained_on = dataset.training.merged() if tested.refitted else dataset.training
-    parts = dataset.training.valid.pairs, dataset.test.pairs
+    test = of_some_users(dataset.test, config.test_users)
+    parts = of_some_users(dataset.training.valid, config.valid_users).pairs, test.pairs
     by_user = isinstance(trained_on, Interactions)
     return {
         "model": trial.model,
@@ -39,6 +41,7 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
         "refit": tested.refitted,
         "valid": trial.result.scores,
         "test": tested.test,
+        "sampled": _sampled(config, tested),
         "confirmation": {
             "seeds": [config.recipe(trial, rerun).seed for rerun in range(len(winner.finals))],
             **_scores(winner, config.metric),
@@ -72,8 +75,25 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
     }
 
 
+def _sampled(config: SearchConfig, tested: Final) -> Sampled | None:
+    if not (config.valid_users or config.test_users):
+        return None
+    interval = None
+    if config.test_users and tested.test:
+        nothing = Final({config.metric: 0.0}, np.zeros(len(tested.samples)))
+        interval = paired_interval([tested], [nothing], config.metric)
+    return {
+        "valid_users": config.valid_users,
+        "test_users": config.test_users,
+        "all_test_users": user_count(config.dataset.test),
+        "low": interval["low"] if interval else None,
+        "high": interval["high"] if interval else None,
+    }
+
+
 def _against_chance(config: SearchConfig, trained_on: TrainingData, winner: Candidate) -> Rival:
-    guessing = chance(trained_on, config.dataset.test, Metric.parse(config.task, config.metric))
+    test = of_some_users(config.dataset.test, config.test_users)
+    guessing = chance(trained_on, test, Metric.parse(config.task, config.metric))
     # The seeds as one: whether these models learnt anything does not hang on what others might.
     ours = np.mean([final.samples for final in winner.finals], axis=0)
     score = float(np.mean([final.test[config.metric] for final in winner.finals]))

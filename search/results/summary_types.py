@@ -67,6 +67,17 @@ class Data(TypedDict):
     held_out: list[int]
 
 
+class Sampled(TypedDict):
+    """A count is None where every user was scored."""
+
+    valid_users: int | None
+    test_users: int | None
+    all_test_users: int
+    # The interval of a sampled test score.
+    low: float | None
+    high: float | None
+
+
 class Serving(TypedDict):
     method: str | None
     problem: str | None
@@ -85,6 +96,7 @@ class Comparison(TypedDict):
     refit: bool
     valid: Scores
     test: Scores
+    sampled: Sampled | None
     confirmation: Confirmation
     baselines: dict[str, Scores]
     baseline_tuning: dict[str, BaselineTuning]

@@ -34,6 +34,7 @@ def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
         *_against_lists(summary),
         *_against_default(summary, config),
         *(f"The baseline {name} was skipped: {why}." for name, why in summary["skipped"].items()),
+        *_sampled(summary),
         *_served(summary["served"]),
         *_seeds(summary["confirmation"]),
         *_looks(summary["test_looks"]),
@@ -131,6 +132,15 @@ def _in_full(default: Default, config: SearchConfig) -> str:
     files = (one for one in config.request["model"].split(",") if one.endswith(default["argument"]))
     model = next(files) if default["argument"].endswith(".py") else default["argument"]
     return f"python -m search.train {as_flags(asked | {'model': model, 'set': moved})}"
+
+
+def _sampled(summary: Summary) -> Iterator[str]:
+    if (sampled := summary.get("sampled")) and sampled["low"] is not None:
+        yield (
+            f"To be in time, the test scored a sample of {sampled['test_users']:,} of its "
+            f"{sampled['all_test_users']:,} users. The 95% interval of its {summary['metric']} is "
+            f"{sampled['low']:.4f} to {sampled['high']:.4f}; more --time scores more of them."
+        )
 
 
 def _served(served: Serving) -> Iterator[str]:

@@ -58,11 +58,11 @@ def settings(name: str) -> list[dict[str, Any]]:
 
 
 def tune_baselines(
-    metric: str, seconds: float, earlier: Baselines, data: TrainingData, device: str
+    like: Recipe, seconds: float, earlier: Baselines, data: TrainingData, device: str
 ) -> Baselines:
     """Each has a small grid. They take turns, so that all have a score before any has two.
 
-    It goes on from `earlier`, and takes its share of so many `seconds`.
+    It goes on from `earlier`, and takes its share of so many `seconds`. `like` says how to score.
     """
     names = NAMES["link" if isinstance(data, Network) else "recommend"]
     found = Baselines(dict(earlier.best), tried=dict(earlier.tried), unfinished=False)
@@ -70,7 +70,7 @@ def tune_baselines(
     grids = ([(name, p) for p in settings(name)[found.tried.get(name, 0) :]] for name in names)
     for name, params in (one for turn in zip_longest(*grids) for one in turn if one):
         kind, best = find_model(name), found.best.get(name)
-        params = params | kind.settings_on(data, Metric.parse(kind.task, metric))
+        params = params | kind.settings_on(data, Metric.parse(kind.task, like.metric))
         parsed = kind.Params.parse(params)
         cost = best.seconds if best else kind.core_seconds(parsed, data)
         spent = time.perf_counter() - started
@@ -89,7 +89,7 @@ def tune_baselines(
             found.unfinished = True
         else:
             try:
-                trial = _score(Recipe(model=name, params=params, metric=metric, seed=0), data)
+                trial = _score(replace(like, model=name, params=params), data)
             except Exception as error:
                 found.skipped[name] = reason_for(error)
             else:
@@ -120,6 +120,7 @@ class BaselineTask:
 
     def __init__(self, config: SearchConfig, study: Study) -> None:
         self.config, self.study = config, study
+        self._like = config.recipe(Trial(number=NO_TRIAL, model="", params={}, origin="baseline"))
         self._task: BackgroundTask[Baselines] | None = None
         stored = study.notes.get("baselines") if config.baselines else None
         self.found = Baselines.restore(stored) if stored else Baselines(unfinished=config.baselines)
@@ -127,7 +128,7 @@ class BaselineTask:
     def start(self, workers: Workers, budget: Budget) -> None:
         seconds = budget.seconds - budget.spent if budget.timed else policy.UNTIMED_BASELINE_SECONDS
         if self.found.unfinished:
-            job = Job(partial(tune_baselines, self.config.metric, seconds, self.found))
+            job = Job(partial(tune_baselines, self._like, seconds, self.found))
             self._task = workers.submit(job, self.config.dataset.training)
 
     def poll(self, seconds: float = 0) -> bool:
@@ -151,7 +152,5 @@ class BaselineTask:
 
     def _skip(self, why: str) -> None:
         """The essential ones are cheap, and run here."""
-        found = tune_baselines(
-            self.config.metric, 0, self.found, self.config.dataset.training, "cpu"
-        )
+        found = tune_baselines(self._like, 0, self.found, self.config.dataset.training, "cpu")
         self.found = replace(found, skipped=dict.fromkeys(found.skipped, why), unfinished=True)

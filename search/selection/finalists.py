@@ -217,7 +217,7 @@ class Selector:
         return lambda: self.interrupted() or self.budget.left < MARGIN * seconds
 
 
-def _rank(trial: Trial) -> tuple[float, float]:
+def _rank(trial: Trial) -> tuple[bool, float, float]:
     return trial.rank
 
 

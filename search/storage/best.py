@@ -27,6 +27,9 @@ class Best(BaseModel):
     valid: dict[str, float]
     # None for a blend.
     trial: int | None
+    # How many users were scored, where a sample stood for all.
+    valid_users: int | None = None
+    test_users: int | None = None
     best_epoch: int
     # Exact even where the time limit ended the trial in the middle of an epoch.
     best_step: int = Field(ge=1)
@@ -65,5 +68,11 @@ class Best(BaseModel):
             if code is None or digest(code) != self.model_digest:
                 raise InputError(f"{file} is not the model that this export was tuned with")
         return Recipe(
-            model=self.model, code=code, params=self.params, metric=self.metric, seed=self.seed
+            model=self.model,
+            code=code,
+            params=self.params,
+            metric=self.metric,
+            seed=self.seed,
+            valid_users=self.valid_users,
+            test_users=self.test_users,
         )

@@ -20,7 +20,11 @@ from trainables.training.final import Final
 class Store:
     """Weights, reruns, test results, the latest blend and the winner that was last exported."""
 
-    def __init__(self, folder: Folder, study: Study, unwanted_digest: str) -> None:
+    def __init__(
+        self, folder: Folder, study: Study, unwanted_digest: str, test_users: int | None = None
+    ) -> None:
+        # Tests of another sample of users do not compare with today's.
+        self._sample = [f"{test_users}-users"] if test_users else []
         self.folder, self.study, self._unwanted_digest = folder, study, unwanted_digest
         self._lost: set[str] = set()
         # The folder's summary, if its export is whole.
@@ -71,7 +75,7 @@ class Store:
 
     def export_basis(self, trial: Trial, refitted: bool) -> list[Any]:
         """All that the exported files follow from, beside the data's fingerprint."""
-        return [trial.name, refitted, self._unwanted_digest]
+        return [trial.name, refitted, self._unwanted_digest, *self._sample]
 
     @property
     def was_folded(self) -> bool:
@@ -145,7 +149,8 @@ class Store:
                 file.unlink()
 
     def _test_file(self, trial: Trial, rerun: int, refit: bool) -> Path:
-        return self.folder.path / "state" / "tests" / f"{trial.name}.{rerun}{'.refit' * refit}.npz"
+        name = ".".join([trial.name, str(rerun), *["refit"] * refit, *self._sample, "npz"])
+        return self.folder.path / "state" / "tests" / name
 
 
 def _plain(trial: Trial) -> dict[str, object]:

@@ -83,8 +83,15 @@ class Study:
         self._ids.append(self.storage.create_new_trial(self.id, stored))
         self.trials.append(trial)
 
-    def tell(self, trial: Trial) -> None:
+    def tell(
+        self, trial: Trial, params: Mapping[str, Any], domains: Mapping[str, BaseDistribution]
+    ) -> None:
+        """Of `params`, those that were tuned on the trained model have changed since it began."""
+        before = self.storage.get_trial(self._ids[trial.number]).params
         with self._file.one_write():
+            for name in (name for name in params if params[name] != before.get(name)):
+                value = domains[name].to_internal_repr(params[name])
+                self.storage.set_trial_param(self._ids[trial.number], name, value, domains[name])
             for epoch, score in curve_points(trial).items():
                 self.storage.set_trial_intermediate_value(self._ids[trial.number], epoch, score)
             self.storage.set_trial_user_attr(self._ids[trial.number], "record", asdict(trial))

@@ -16,7 +16,7 @@ _LATE = 0.05
 
 @dataclass(kw_only=True)
 class Trial:
-    """One trial, running or finished."""
+    """One run of a configuration, under way or finished."""
 
     number: int
     model: str
@@ -24,14 +24,21 @@ class Trial:
     params: dict[str, Any]
     # "default", "start" (a preset or a warm start), "drawn", "baseline" or "blend".
     origin: str = "drawn"
-    # The earlier trial that this one takes up: one that time cut short, or one that is outdated.
+    # The earlier run of the same configuration: one that was promoted, cut short or outdated.
     continues: int | None = None
+    # In a timed search, its level and the most seconds that it may train for.
+    level: int | None = None
+    allowance: float | None = None
+    # Until the search knows what a step costs, the lowest level is so many steps.
+    steps: int | None = None
+    # Its score on the users of its level.
+    level_score: float | None = None
     # It was validated by a rule that has since changed. It is listed, and never ranked.
     outdated: bool = False
     # Another seed would give another score.
     seeded: bool = False
     state: str = "running"
-    # Why it ended: epochs, patience, converged, behind, time, interrupt, or the error.
+    # Why it ended: epochs, patience, converged, behind, paused, time, interrupt, or the error.
     reason: str = ""
     best: Validation | None = None
     curve: Curve = field(default_factory=list)
@@ -40,6 +47,7 @@ class Trial:
     seconds: float = 0.0
     # About how long it takes to build the model again, score it and write it out.
     closing_seconds: float = 0.0
+    step_seconds: float = 0.0
     validate_every: int = 1
     threads: int = 1
     device: str = "cpu"
@@ -50,7 +58,8 @@ class Trial:
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "Trial":
         best = stored["best"] and Validation(**stored["best"])
-        return replace(cls(**stored), best=best, curve=list(map(tuple, stored["curve"])))
+        trial = replace(cls(**stored), best=best, curve=list(map(tuple, stored["curve"])))
+        return trial if "level_score" in stored else replace(trial, level_score=trial.score)
 
     @property
     def name(self) -> str:
@@ -82,16 +91,27 @@ class Trial:
         return self.reason not in ("epochs", "patience", "converged")
 
     @property
+    def is_paused(self) -> bool:
+        """Only the clock ended it."""
+        return self.reason in ("paused", "time")
+
+    @property
+    def is_sampled(self) -> bool:
+        """It was scored on its level's few users alone, and so is not ranked beside others."""
+        return bool(self.best and self.best.few_users)
+
+    @property
     def still_improving(self) -> bool:
         scores = [score for _, score, _ in self.curve]
         return self.seeded and len(scores) - 1 - scores.index(max(scores)) <= _LATE * len(scores)
 
     @property
-    def rank(self) -> tuple[float, float]:
+    def rank(self) -> tuple[bool, float, float]:
         """Sorts the best first. Of equal scores the earlier trial wins, and a blend loses."""
-        return -self.result.score, math.inf if self.number == NO_TRIAL else self.number
+        order = math.inf if self.number == NO_TRIAL else self.number
+        return self.is_sampled, -self.result.score, order
 
     def beats(self, other: "Trial | None") -> bool:
-        if self.score is None or other is None or other.score is None:
-            return self.score is not None
-        return self.rank < other.rank
+        if self.score is None or self.is_sampled:
+            return False
+        return other is None or other.score is None or self.rank < other.rank

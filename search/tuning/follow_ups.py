@@ -6,9 +6,6 @@ from dataclasses import replace
 from search.storage.trial import Trial
 from search.tuning.leaderboard import Leaderboard
 
-# Training from the start is worth it only with time to get well past where it was stopped.
-_ROOM = 1.5
-
 
 def to_rescore(trials: Sequence[Trial]) -> list[Trial]:
     """The best outdated trials, whose stored weights are validated by today's rule."""
@@ -24,31 +21,21 @@ def to_rescore(trials: Sequence[Trial]) -> list[Trial]:
     return [trials[number] for number in numbers if number not in taken_up]
 
 
-def cut_by_time(trials: Sequence[Trial], leaderboard: Leaderboard) -> list[Trial]:
-    """The trials that the end of the time stopped and that none has taken up, best first."""
-    taken_up, leader = {trial.continues for trial in trials}, leaderboard.leader
-    cut = (r for r in trials if r.reason == "time" and not r.outdated and r.number not in taken_up)
-    # A default has had its allowance, unless it leads.
-    wanted = (r for r in cut if r.origin != "default" or (leader and r.params == leader.params))
-    return sorted(wanted, key=lambda trial: trial.rank)
-
-
 def to_continue(
-    trials: Sequence[Trial],
-    leaderboard: Leaderboard,
-    saved: Callable[[Trial], bool],
-    seconds: float,
+    trials: Sequence[Trial], leaderboard: Leaderboard, saved: Callable[[Trial], bool], timed: bool
 ) -> list[Trial]:
-    """Of those, the ones that have a checkpoint, or are worth training again in so many seconds."""
-    return [
-        trial
-        for trial in cut_by_time(trials, leaderboard)
-        if saved(trial)
-        or (
-            (trial.origin == "start" or trial in leaderboard.leaders.values())
-            and _ROOM * trial.seconds < seconds
-        )
-    ]
+    """The runs that the end of the time stopped, if they have a checkpoint or lead; best first.
+
+    With no time limit there are no levels to promote to, so a paused leader is among them.
+    """
+    taken_up, leader = {trial.continues for trial in trials}, leaderboard.leader
+    left = (r for r in trials if r.is_paused and not r.outdated and r.number not in taken_up)
+    wanted = (
+        r
+        for r in left
+        if (r.reason == "time" and (r is leader or saved(r))) or (r is leader and not timed)
+    )
+    return sorted(wanted, key=lambda trial: trial.rank)
 
 
 def follow_up(earlier: Trial, number: int) -> Trial:

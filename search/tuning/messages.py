@@ -1,9 +1,11 @@
 """What the search sends to a trial, and what comes back."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from search.tuning.pruner import Pruner, TimeLimit
+from trainables.params import Range
 from trainables.training.trainer import Curve, Recipe, Validation
 
 
@@ -13,6 +15,17 @@ class TrialSpec:
     threads: int
     time_limit: TimeLimit
     pruner: Pruner
+    # The size of its level's sample, if that is smaller than the recipe's.
+    few_users: int | None = None
+    # Its model's best score at its level. A run that passes it is scored on the recipe's users.
+    to_confirm: float = -math.inf
+    # From this score on, these parameters are tuned on the trained model.
+    to_tune: float = -math.inf
+    in_scorer: Mapping[str, Range] = field(default_factory=dict)
+    # A run that scores less will hardly be promoted, so it is paused without a checkpoint.
+    to_resume: float = -math.inf
+    # It is validated as often as is cheap, and not at fixed steps.
+    paced: bool = False
     # A step or a validation that takes longer has hung.
     longest_call: float = math.inf
     # Weights that score less are not worth sending.
@@ -34,10 +47,14 @@ class TrialReport:
     curve: Curve = field(default_factory=list)
     offset: int = 0
     best: Validation | None = None
+    # In the last report: its score on its level's users, and the values tuned in the scorer.
+    level_score: float | None = None
+    tuned: dict[str, float] = field(default_factory=dict)
     weights: bytes | None = None
     checkpoint: bytes | None = None
     seconds: float
     closing_seconds: float = 0.0
+    step_seconds: float = 0.0
     validate_every: int = 1
     device: str = "cpu"
     node: str = ""

@@ -2,25 +2,28 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from threading import Event
 
 from search.config import policy
 from search.config.budget import Budget
 from search.config.search_config import SearchConfig
+from search.config.space import WIDTH, Space
 from search.storage.files import write
 from search.storage.store import Store
 from search.storage.study import STATES
 from search.storage.trial import Trial
-from search.tuning.allocator import Allocator
 from search.tuning.callbacks import Callback
-from search.tuning.follow_ups import cut_by_time, follow_up, to_continue, to_rescore
+from search.tuning.follow_ups import to_continue, to_rescore
 from search.tuning.hangs import longest_call, longest_silence
+from search.tuning.ladder import Ladder
 from search.tuning.leaderboard import Leaderboard
 from search.tuning.messages import TrialReport, TrialSpec
 from search.tuning.pruner import Pruner, TimeLimit
 from search.tuning.result import StopReason, TuningResult
+from trainables.evaluation.users import users_within
+from trainables.log import log
 from trainables.model import Learner
 
 # Trials watch the clock themselves; this is how late one may be before it is abandoned.
@@ -29,13 +32,15 @@ _GRACE_SECONDS = 0.5
 _HOPELESS_FAILURES = 20
 # A trial that loses its worker this often, with no checkpoint between, is taken for the cause.
 _LOSSES = 3
+# A run within this share of a score may pass it, once its scorer is tuned or its rise is counted.
+_NEAR_THE_MARK = 0.97
 
 
 class Scheduler:
     def __init__(
         self,
         config: SearchConfig,
-        models: Collection[str],
+        spaces: Mapping[str, Space],
         store: Store,
         budget: Budget,
         *,
@@ -43,37 +48,41 @@ class Scheduler:
         reserve: Callable[[Leaderboard, Budget], float],
         callback: Callback,
     ) -> None:
-        """`models` get trials, in this order at first. `reserve` gives selection's seconds."""
-        self.config, self.store, self.budget = config, store, budget
+        """The models of `spaces` begin in its order. `reserve` gives selection's seconds."""
+        self.config, self.spaces, self.store, self.budget = config, spaces, store, budget
         self.folder, self.study = store.folder, (study := store.study)
         self.interrupted, self._reserve, self._callback = interrupted, reserve, callback
         self.leaderboard = Leaderboard()
-        spaces = {model: config.models[model].space for model in models}
-        self.allocator = Allocator(spaces, config.seed, self.leaderboard, budget.timed)
+        learners = [model for model in spaces if issubclass(config.models[model].kind, Learner)]
+        self.ladder = Ladder(
+            spaces, learners, config.seed, self.leaderboard, budget, study.exported_at
+        )
+        self.ladder.measured = study.notes.get("measured")
         self.running: dict[int, Trial] = {}
         # Begun and not finished: their driver or their worker was lost.
         self.waiting: list[Trial] = []
         for trial in study.trials:
             if trial.state not in STATES:
-                self.allocator.note(trial)
+                self.ladder.note(trial)
                 self.waiting.append(trial)
                 continue
             self.leaderboard.add(trial)
             if not trial.outdated:
-                self.allocator.note(trial)
-                self.allocator.learn(trial)
+                self.ladder.note(trial)
+                self.ladder.learn(trial)
         store.look_for_weights(one for one in study.trials if one.name in self.leaderboard.kept)
         earlier = to_rescore(study.trials)
-        earlier += to_continue(study.trials, self.leaderboard, self._is_saved, budget.left)
-        self.follow_ups = [trial for trial in earlier if trial.model in models]
+        earlier += to_continue(study.trials, self.leaderboard, self._is_saved, budget.timed)
+        self.follow_ups = [trial for trial in earlier if trial.model in spaces]
         self._unfinished: Trial | None = None
         self._failed_before = self.leaderboard.counts["failed"]
         self._weights: dict[int, bytes] = {}
         self._losses: Counter[int] = Counter()
         # By trial: when it last reported, and its longest silence before that.
         self._heard: dict[int, tuple[float, float]] = {}
-        # Trials cut short by time, whose checkpoints an extension goes on from.
-        self._paused = {trial.name for trial in cut_by_time(study.trials, self.leaderboard)}
+        # Cut short by the end of this command's time. An extension goes on from their checkpoints.
+        self._cut: set[str] = set()
+        self._announced = False
         self.replan()
 
     def result(self) -> TuningResult:
@@ -89,10 +98,8 @@ class Scheduler:
         """Why no further trial may start, if it needs this long."""
         if self.interrupted.is_set():
             return StopReason.INTERRUPTED
-        if self.trials_left() <= 0:
-            return StopReason.TRIALS
-        if not (self.waiting or self.follow_ups or self.allocator.open_models()):
-            return StopReason.SPACE
+        if not self.trials_left():
+            return StopReason.TRIALS if self._unbegun() <= 0 else StopReason.SPACE
         if self.budget.is_past(self.deadline - seconds):
             return StopReason.TIME
         failed = self.leaderboard.counts["failed"] - self._failed_before
@@ -101,7 +108,12 @@ class Scheduler:
         return None
 
     def trials_left(self) -> float:
-        return self.budget.trials - len(self.leaderboard.finished) - len(self.running)
+        """At least so many more can start."""
+        new = max(0, self._unbegun()) if self.ladder.allocator.open_models() else 0
+        # Without a time limit, a folder that has all its trials is left as it is.
+        if not self.budget.timed and self._unbegun() + len(self.waiting) <= 0:
+            return 0
+        return new + len(self.waiting) + len(self.follow_ups) or self.ladder.can_promote()
 
     def is_over(self) -> bool:
         """Whether to stop now, without waiting for anything."""
@@ -120,7 +132,7 @@ class Scheduler:
     def grant(self, seconds: float) -> None:
         """See to it that at least this much time is left."""
         start = max(self.budget.start, self.budget.clock() + seconds - self.budget.seconds)
-        self.budget = replace(self.budget, start=start)
+        self.budget = self.ladder.budget = replace(self.budget, start=start)
         self.replan()
 
     def to_rescore(self) -> int:
@@ -131,12 +143,13 @@ class Scheduler:
 
     def make_room_for_rescoring(self, *, only: bool) -> None:
         """Even past `--trials`. With `only`, the budget is spent, and no other trial follows."""
-        least = len(self.leaderboard.finished) + len(self.waiting) + self.to_rescore()
+        least = len(self.leaderboard.configurations) + len(self.waiting) + self.to_rescore()
         self.budget = replace(self.budget, trials=least if only else max(self.budget.trials, least))
 
     def start(self, threads: int, slots: int = 1) -> tuple[int, TrialSpec]:
         """The next trial's number and its work. `slots` is how many can run at once."""
-        trial = self.waiting.pop(0) if self.waiting else self._begin(threads)
+        self.ladder.slots = max(1, slots)
+        trial = self.waiting.pop(0) if self.waiting else self._begin()
         self.running[trial.number] = trial
         checkpoint, budget = self.folder.checkpoint(trial.name), self.budget
         trained = None
@@ -145,20 +158,33 @@ class Scheduler:
         if not (checkpoint.exists() or trained):  # else retraining must take its sums as they did
             trial.threads = threads
         outdated, trial.outdated = trial.outdated, False
-        time_limit = TimeLimit(budget=budget, deadline=self.deadline)
-        alone = min(budget.trials, self.config.models[trial.model].space.size) == 1
-        if trial.origin == "default" and not alone and (trial.continues is None or earlier):
-            time_limit = TimeLimit.of_default(budget, self.deadline, slots)
         leader, recipe = self.leaderboard.leaders.get(trial.model), self.config.recipe(trial)
+        mark, few_users = self.ladder.levels.mark(trial.model, trial.level), self._few_users(trial)
+        # A default is as published, and an outdated trial as it was.
+        in_scorer = (
+            {} if trial.origin == "default" or earlier else self.spaces[trial.model].in_scorer
+        )
+        drawn = trial.origin == "drawn" and trial.continues is None
         self._callback.on_trial_start(trial)
         return trial.number, TrialSpec(
             recipe=recipe,
             threads=trial.threads,
-            time_limit=time_limit,
-            pruner=Pruner.of(trial, self.leaderboard, budget.seconds),
+            time_limit=TimeLimit(
+                budget=budget,
+                deadline=self.deadline,
+                allowance=trial.allowance or math.inf,
+                steps=trial.steps or math.inf,
+            ),
+            pruner=Pruner.of(trial, self.leaderboard, timed=budget.timed),
+            few_users=few_users,
+            to_confirm=mark if trial.continues is None else -math.inf,
+            to_tune=_NEAR_THE_MARK * mark if drawn else -math.inf,
+            in_scorer={name: one for name, one in in_scorer.items() if name in trial.params},
+            to_resume=_NEAR_THE_MARK * self.ladder.levels.least_deserving(trial),
+            paced=trial.level is not None,
             longest_call=longest_call(recipe, self.config.dataset.training, budget),
             to_keep=self.leaderboard.score_to_keep(trial),
-            to_lead=leader.result.score if leader and trial.continues is None else -math.inf,
+            to_lead=math.inf if few_users else leader.result.score if leader else -math.inf,
             checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
             outdated=outdated,
             trained=trained,
@@ -182,7 +208,9 @@ class Scheduler:
             return False
         trial.curve[report.offset :] = report.curve
         trial.best, trial.closing_seconds = report.best, report.closing_seconds
-        trial.validate_every = report.validate_every
+        trial.validate_every, trial.level_score = report.validate_every, report.level_score
+        trial.params, trial.step_seconds = trial.params | report.tuned, report.step_seconds
+        self._plan_from(trial, report)
         if report.weights:
             self._weights[number] = report.weights
         if report.checkpoint:
@@ -192,12 +220,12 @@ class Scheduler:
         for epoch, score, _ in report.curve:
             self._callback.on_validation(trial, epoch, score)
         # The worker knows the leader of when it began, and others may have finished since.
-        pruner = Pruner.of(trial, self.leaderboard, self.budget.seconds)
+        pruner = Pruner.of(trial, self.leaderboard, timed=self.budget.timed)
         ended = report.ended or pruner.why_stop(trial.curve)
         if ended and (earlier := self._rescores(trial)) and self.store.has_weights(earlier):
             ended = earlier.reason  # its training is that trial's
         if ended:
-            self._end(trial, "time" if ended == "cut" else ended)
+            self._end(trial, ended)
         elif trial.beats(self.leaderboard.leaders.get(trial.model)):
             self.replan()
         return not ended
@@ -241,18 +269,49 @@ class Scheduler:
         self.waiting += self.running.values()
         self.running.clear()
 
-    def _begin(self, threads: int) -> Trial:
+    def _begin(self) -> Trial:
         number = len(self.study.trials)
-        if earlier := self.follow_ups.pop(0) if self.follow_ups else None:
-            self.allocator.note(trial := follow_up(earlier, number))
+        if self.follow_ups:
+            trial = self.ladder.continued(self.follow_ups.pop(0), number)
         else:
-            trial = self.allocator.next(number, self.running.values())
-            trial.threads = threads
+            new = self._unbegun() > 0 and bool(self.ladder.allocator.open_models())
+            trial = self.ladder.next(number, self.running.values(), new=new)
+        self.ladder.note(trial)
         trial.seeded = issubclass(self.config.models[trial.model].kind, Learner)
         self.study.begin(trial, *self.config.for_optuna(trial))
-        if earlier and self._is_saved(earlier):
+        earlier = None if trial.continues is None else self.study.trials[trial.continues]
+        if earlier and earlier.params == trial.params and self._is_saved(earlier):
             self.folder.checkpoint(earlier.name).replace(self.folder.checkpoint(trial.name))
         return trial
+
+    def _plan_from(self, trial: Trial, report: TrialReport) -> None:
+        """The first run to be timed sets the levels for good, so that their scores compare."""
+        ladder = self.ladder
+        if trial.level is None or self._announced or not (trial.step_seconds or report.ended):
+            return
+        if not ladder.measured:
+            ladder.measured = trial.params.get(WIDTH, 0), trial.step_seconds or trial.seconds
+            self.study.note("measured", ladder.measured)
+        log.info(ladder.plan.describe(ladder.slots))
+        self._announced = True
+
+    def _unbegun(self) -> float:
+        """How many more configurations `--trials` allows."""
+        known, open_ = self.leaderboard.configurations, (*self.running.values(), *self.waiting)
+        new = sum(self.leaderboard.first_run(trial) not in known for trial in open_)
+        return self.budget.trials - len(known) - new
+
+    def _few_users(self, trial: Trial) -> int | None:
+        if trial.level is None:
+            return None
+        plan = self.ladder.plan
+        if trial.level >= plan.final and not trial.steps:
+            return None
+        # The share is for two validations. Level 0 has the fewest users, whatever a step costs.
+        seconds = policy.VALIDATION_SHARE * plan.seconds(trial.level) * bool(trial.level)
+        data = self.config.dataset.training
+        count = users_within(0.7 * seconds, data, data.valid)
+        return count if count and count < (self.config.valid_users or math.inf) else None
 
     def _is_saved(self, trial: Trial) -> bool:
         return self.folder.checkpoint(trial.name).exists()
@@ -272,10 +331,17 @@ class Scheduler:
         return silence if silence > longest_silence(usual, self.config.dataset.training) else 0.0
 
     def _end(self, trial: Trial, reason: str) -> None:
-        trial.reason = reason
+        trial.reason, board = reason, self.leaderboard
+        trial.level_score = trial.score if trial.level_score is None else trial.level_score
+        earlier = board.configurations.get(board.first_run(trial))
         # A model's best trial is always complete, so that Optuna's own tools name the same winner.
-        leads = trial.beats(self.leaderboard.leaders.get(trial.model))
-        self._finish(trial, "pruned" if trial.cut_short and not leads else "complete", reason)
+        complete = (
+            trial.beats(board.leaders.get(trial.model))
+            or (earlier and earlier.state == "complete" and trial.beats(earlier))
+            or (reason == "paused" and trial.level == self.ladder.plan.final)
+            or not trial.cut_short
+        )
+        self._finish(trial, "complete" if complete and not trial.is_sampled else "pruned", reason)
 
     def _release(self, number: int) -> tuple[Trial, bytes | None]:
         self._heard.pop(number, None)
@@ -283,20 +349,22 @@ class Scheduler:
 
     def _finish(self, trial: Trial, state: str, reason: str) -> None:
         trial.state, trial.reason = state, reason
+        trial.level_score = None if state == "failed" else trial.level_score
         _, weights = self._release(trial.number)
         self.leaderboard.add(trial)
         # In this order, a crash at any point leaves the journal's leaders with their weights.
         if trial.name in self.leaderboard.kept:
             assert weights is not None
             self.store.save_weights(trial, weights)
-        self.study.tell(trial)
+        self.study.tell(trial, *self.config.for_optuna(trial))
         self.study.note_spent(self.budget.spent)
-        if reason == "time" and (trial.origin != "default" or trial is self.leaderboard.leader):
-            self._paused.add(trial.name)
+        self.ladder.learn(trial)
+        if reason == "time" and not trial.is_sampled:
+            self._cut.add(trial.name)
         open_ = [*self.running.values(), *self.waiting]
         needed = [*self.follow_ups, *filter(None, map(self._rescores, open_))]
         self.store.keep_weights(self.leaderboard.kept | {r.name for r in needed})
-        self.folder.keep_checkpoints(self._paused | {r.name for r in open_})
-        self.allocator.learn(trial)
+        resumable = {r.name for r in (*open_, *self.follow_ups)} | self.ladder.worth_resuming()
+        self.folder.keep_checkpoints(self._cut | resumable)
         self.replan()
         self._callback.on_trial_end(trial)

@@ -24,7 +24,14 @@ SOFTMAX = {"negatives", "temperature", "norm_power"}
 
 def scored(number, params, score=0.1):
     best = Validation(epoch=1, step=1, score=score, scores={}, train_seconds=0)
-    return Trial(number=number, model="lightgcn", params=params, best=best, state="complete")
+    return Trial(
+        number=number,
+        model="lightgcn",
+        params=params,
+        best=best,
+        level_score=score,
+        state="complete",
+    )
 
 
 @pytest.mark.parametrize("left_open", [(), ("averaging",)])
@@ -53,11 +60,11 @@ def test_the_journal_holds_only_values_that_ran(no_ray):
 
 def test_the_sampler_is_not_told_of_a_point_outside_the_ranges():
     space = Space.build(LightGCNParams, {})
-    told, untold = Sampler(space, 0), Sampler(space, 0)
+    told, untold = (Sampler(space, 0, lambda level: 1) for _ in range(2))
     told.learn(scored(0, space.first_points[0], 0.9))
     for number in range(1, 9):
-        drawn = told.draw(number)
-        assert drawn == untold.draw(number)
+        drawn = told.draw(number, None)
+        assert drawn == untold.draw(number, None)
         for sampler in (told, untold):
             sampler.learn(scored(number, drawn, drawn["lr"]))
 

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from search import api, run
-from search.config.affordable import affordable_models
+from search.config.affordable import affordable_spaces
 from search.config.build import build_config
 from search.execution import embedded_ray
 from search.execution.resources import Demand
@@ -90,5 +90,5 @@ def test_with_a_gpu_a_model_is_not_left_out_for_its_cost_on_a_cpu(no_ray, monkey
         monkeypatch.setattr(f"trainables.models.{name}.core_seconds", lambda *_: 100)
     monkeypatch.setattr("trainables.models.itemknn.ItemKNN.uses_device", False)
     config, _ = build_config("filter,itemknn,mf", "sample", {})
-    assert affordable_models(config, 60, local=True, on_gpus=False) == ["mf"]
-    assert affordable_models(config, 60, local=True, on_gpus=True) == ["filter", "mf"]
+    assert list(affordable_spaces(config, 60, local=True, on_gpus=False)) == ["mf"]
+    assert list(affordable_spaces(config, 60, local=True, on_gpus=True)) == ["mf", "filter"]

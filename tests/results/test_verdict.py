@@ -119,7 +119,8 @@ def test_a_default_that_had_only_its_allowance_is_no_rival_and_its_command_runs(
     monkeypatch.setattr("search.config.policy.DEFAULT_TRIAL_SHARE", 1e-9)
     made_up.dislikes().to_csv("my ratings.csv", index=False)
     options = {"reading": {"min_rating": 4}, "set": {"embedding_dim": 8}, "confirm_seeds": 0}
-    found = api.search("mf", "my ratings.csv", trials=2, time=500, **options)
+    options["set"] |= {"epochs": 100}
+    found = api.search("mf", "my ratings.csv", trials=4, time=500, **options)
     (said,) = (line for line in found.verdict if "default" in line)
     assert said.startswith("The winner is not compared with the mf default with your settings")
     code, _, err = command(train, said.partition("python -m search.train")[2] + " epochs=2")

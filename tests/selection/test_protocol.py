@@ -110,7 +110,7 @@ def test_validation_and_test_have_one_rule(name, tmp_path):
     trainer = make_trainer(name, data)
     elsewhere = type(data)(users=data.users, items=data.items, train=data.train, valid=HeldOut())
     tested = make_trainer(name, elsewhere).model.test(data.valid, trainer.metric).scores
-    assert trainer.model.validator(trainer.metric)() == tested
+    assert trainer.validator() == tested
     assert not all(known.all() for known in data.trained())
 
 

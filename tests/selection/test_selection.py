@@ -24,8 +24,10 @@ from trainables.graph import ones_at
 from trainables.scoring import Dot
 from trainables.training.blend_weights import choose_weights
 from trainables.training.final import Final
+from trainables.training.trainer import Recipe
 
 POWERS = ("l2_power", "user_power", "item_power")
+LIKE = Recipe(model="", params={}, metric="recall@20", seed=0)
 QUICK = {"embedding_dim": 8, "epochs": 16}
 
 
@@ -73,24 +75,24 @@ def test_baselines_are_tuned_and_refitted_as_the_winner_is(refitted, trained):
 
 def test_a_baseline_that_does_not_fit_is_skipped_with_the_reason(samples, monkeypatch):
     data = samples["recommend"].training
-    hurried = tune_baselines("recall@20", 0.0, Baselines(), data, "cpu")
+    hurried = tune_baselines(LIKE, 0.0, Baselines(), data, "cpu")
     assert ([*hurried.best], hurried.unfinished) == (["popularity"], True)
     assert "s more --time" in hurried.skipped["ease"]
-    later = tune_baselines("recall@20", 1000.0, hurried, data, "cpu")
+    later = tune_baselines(LIKE, 1000.0, hurried, data, "cpu")
     assert (later.tried, later.unfinished) == ({"popularity": 1, "itemknn": 6, "ease": 9}, False)
     assert later.best["popularity"] is hurried.best["popularity"]
     monkeypatch.setattr("search.selection.baselines.total_memory", lambda: 10**10)
     large = replace(data, users=10**5, items=10**5)
-    skipped = tune_baselines("recall@20", 0.0, Baselines(), large, "cpu").skipped
+    skipped = tune_baselines(LIKE, 0.0, Baselines(), large, "cpu").skipped
     assert "s more --time" in skipped["ease"]  # it is sparse, and fits
     monkeypatch.setattr("search.selection.baselines.total_memory", lambda: 2 * 10**9)
-    skipped = tune_baselines("recall@20", 0.0, Baselines(), large, "cpu").skipped
+    skipped = tune_baselines(LIKE, 0.0, Baselines(), large, "cpu").skipped
     assert skipped["ease"] == "it needs about 2.2 GB of memory"
 
 
 def test_a_baseline_of_twelve_seconds_runs_in_a_minutes_search(samples, monkeypatch):
     monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 12)
-    found = tune_baselines("recall@20", 55.0, Baselines(), samples["recommend"].training, "cpu")
+    found = tune_baselines(LIKE, 55.0, Baselines(), samples["recommend"].training, "cpu")
     assert "ease" in found.best
 
 

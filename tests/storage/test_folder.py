@@ -145,7 +145,7 @@ def test_a_leader_that_time_cut_short_goes_on_where_it_was(no_ray, tmp_path, mon
         # The time is up at its 160th step.
         patch.setattr(
             "trainables.training.trainer.Trainer.validation_seconds",
-            lambda t: 1e6 * (t.step == 160),
+            lambda t, users: 1e6 * (t.step == 160),
         )
         patch.setattr("trainables.training.trainer.Trainer.closing_seconds", lambda _: 0.01)
         cut = api.search("slow.py", "sample", trials=1, time=500, out="out", **options)

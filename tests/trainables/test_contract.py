@@ -53,7 +53,7 @@ def test_learns_the_planted_pattern(name, dataset, device):
     # A smoothed start knows part of the pattern already.
     blank = {key: value for key, value in start.items() if key != "smoothing"}
     untrained = make_trainer(name, dataset.training, device, **blank).validate().score
-    at_first = trainer.model.validator(trainer.metric)()[trainer.metric.name]
+    at_first = trainer.validator()[trainer.metric.name]
     curve(trainer)
     assert trainer.best.score > untrained + 0.12
     assert trainer.best.score > at_first + 0.1
@@ -68,11 +68,11 @@ def test_a_seed_fixes_the_training(name, dataset):
 
 def test_evaluations_agree_and_leave_training_alone(name, dataset):
     watched, unwatched = (make_trainer(name, dataset.training, **noisy(name)) for _ in range(2))
-    validate = watched.model.validator(watched.metric)
+    validate = watched.validator
     for step in range(1, 4):
         watched.train(step)
         assert validate() == validate()
-        assert watched.model.time_validation(watched.metric) > 0
+        assert watched.validation_seconds(None) > 0
     unwatched.train(3)
     assert torch.equal(watched.model.vectors(), unwatched.model.vectors())
 
@@ -103,7 +103,7 @@ def test_best_weights_give_the_best_score(name, dataset):
     assert trainer.best.score == max(scores) == scores[-4]
     fresh = make_trainer(name, dataset.training, seed=9, embedding_dim=8)
     fresh.model.load_state_dict(trainer.best_weights)
-    assert fresh.model.validator(fresh.metric)() == trainer.best.scores
+    assert fresh.validator() == trainer.best.scores
 
 
 def test_a_cut_validates_where_it_falls(name, dataset):

@@ -185,7 +185,10 @@ def test_adam_is_torchs(options, beta1):
 
 @pytest.mark.parametrize("groups", [1, 3])
 @pytest.mark.parametrize("batch_size", [2, 64], ids=["few rows", "all rows"])
-def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, groups, device, monkeypatch):
+@pytest.mark.parametrize(("weight", "focus"), [(1, 0), (1.3, 2)], ids=["plain", "BSL and SL@K"])
+def test_lightgcn_with_sampled_softmax_and_its_own_powers(
+    batch_size, groups, weight, focus, device, monkeypatch
+):
     data = tiny_interactions()
     options = {"receiver_power": 0.7, "sender_power": 0.2, "own_weight": 0.4, "norm_power": 0.3}
     settings = {
@@ -193,6 +196,8 @@ def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, groups, de
         "negatives": 3,
         "negative_groups": groups,
         "temperature": 0.2,
+        "negative_weight": weight,
+        "top_focus": focus,
         "l2": 0.3,
         "embedding_dim": 6,
     }
@@ -215,7 +220,10 @@ def test_lightgcn_with_sampled_softmax_and_its_own_powers(batch_size, groups, de
     group = GroupedNegatives(data, groups, torch.Generator()).group[users]
     negative = torch.einsum("pd,pnd->pn", unit[users], unit[shared[group]])
     logits = torch.cat([positive / 0.2, negative / 0.2 + times[group].log()], 1)
-    expected = F.cross_entropy(logits, torch.zeros_like(users))
+    others = logits[:, 1:].logsumexp(1)
+    losses = F.cross_entropy(logits, torch.zeros_like(users), reduction="none")
+    near_top = torch.sigmoid(focus * (positive[:, 0] - 0.2 * (others.exp() / 20).log())).detach()
+    expected = ((losses + (weight - 1) * others) * near_top).sum() / near_top.sum()
     drawn = weights["embedding"][torch.cat([users, items, shared.flatten()])]
     (expected + 0.3 / 2 * drawn.square().sum() / batch_size).backward()
     assert_close(loss, expected)

@@ -84,7 +84,7 @@ def test_a_trial_that_found_work_done_reports_the_cost_of_doing_it(samples, monk
         trainer.clock = time.perf_counter
         trainer.advance()
         assert trainer.curve[-1][2] == pytest.approx(spent, abs=30)
-        assert 100 < trainer.validation_seconds() <= trainer.closing_seconds() < 130
+        assert 100 < trainer.validation_seconds(None) <= trainer.closing_seconds() < 130
 
 
 @pytest.mark.parametrize("name", TRIALS)

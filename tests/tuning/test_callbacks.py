@@ -21,7 +21,7 @@ class Recorder(api.Callback):
         self.events = []
 
     def on_trial_start(self, trial):
-        self.events.append(("start", trial.number, trial.params))
+        self.events.append(("start", trial.number, trial.params["lr"]))
 
     def on_validation(self, trial, epoch, score):
         self.events.append(("validation", trial.number, epoch, score))
@@ -38,7 +38,7 @@ def test_a_callback_hears_every_event_in_order(no_ray):
     expected = []
     for trial in read_journal(result.folder / "journal.log"):
         assert len(trial.curve) > 1
-        expected.append(("start", trial.number, trial.params))
+        expected.append(("start", trial.number, trial.params["lr"]))
         expected += [("validation", trial.number, epoch, score) for epoch, score, _ in trial.curve]
         expected.append(("end", trial.number, trial.state, trial.score))
     assert heard.events == [*expected, ("search", result.summary)]

@@ -37,7 +37,7 @@ def _pick(bits: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each score carries its column in its last bits, so NumPy's vectorised partition will do."""
     width = bits.shape[1]
     low = 2 ** width.bit_length() - 1
-    keys = bits.int() << 16 if bits.dtype == torch.int16 else bits & ~low
+    keys = bits.int().mul_(2**16) if bits.dtype == torch.int16 else bits & ~low
     keys |= torch.arange(width, dtype=torch.int32)
     keys.numpy().partition(width - count, axis=1)
     top = keys[:, width - count :]

@@ -10,6 +10,7 @@ from trainables.data.dataset import Dataset, Network
 from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
 from trainables.evaluation.metrics import Metric
+from trainables.evaluation.users import of_some_users
 from trainables.training.served import Served
 from trainables.training.trainer import Recipe, StopCondition, never, train_again
 
@@ -64,7 +65,8 @@ def finalise(
         model = recipe.build(data, device)
         model.load_state_dict(weights)
     scorer = model.deployed()
-    outcome = model.test(dataset.test, Metric.parse(model.task, recipe.metric), scorer)
+    held = of_some_users(dataset.test, recipe.test_users)
+    outcome = model.test(held, Metric.parse(model.task, recipe.metric), scorer)
     lists = None
     if judge_lists and isinstance(data, Network):
         lists = list_recalls(scorer, data, dataset.test.pairs, model.device)

@@ -2,9 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import torch
@@ -16,9 +15,9 @@ from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
-from trainables.reuse import spared_seconds
 from trainables.training.blend import Blend
 from trainables.training.optimizer import Optimizer
+from trainables.training.validator import Validator
 
 # Weights are sent, stored, read back and written twice more.
 _EXPORT_BYTES_A_SECOND = 50e6
@@ -42,6 +41,9 @@ class Recipe:
     seed: int
     # The source of a model that is not built in.
     code: str | None = None
+    # How many users are scored, where a sample stands for all.
+    valid_users: int | None = None
+    test_users: int | None = None
 
     def build(self, data: TrainingData, device: str = "cpu") -> Model:
         kind = find_model(self.model, self.code)
@@ -56,6 +58,8 @@ class Validation:
     score: float
     scores: Scores
     train_seconds: float
+    # Set if it scored fewer users than the recipe asks for, and so says less than others.
+    few_users: int | None = None
 
 
 class Trainer:
@@ -72,11 +76,17 @@ class Trainer:
         *,
         clock: Clock = time.perf_counter,
         validate_every: int | None = None,
+        few_users: int | None = None,
     ) -> None:
-        """Given `validate_every`, in epochs, it repeats an earlier run, and patience is off."""
+        """Given `validate_every`, in epochs, it repeats an earlier run, and patience is off.
+
+        Given `few_users`, its learning curve is of that smaller sample.
+        """
+        self.recipe, self.few_users = recipe, few_users
         self.clock, started = clock, clock()
         self.model = model = recipe.build(data, device)
         self.metric = Metric.parse(model.task, recipe.metric)
+        self.validator = Validator(model, self.metric, clock)
         self.optimizer: Optimizer | None = None
         self.last_step, self.patience, self.validate_every = model.steps_per_epoch, 0, 1
         self._steps = model.steps() if isinstance(model, Blend) else iter(())
@@ -88,7 +98,9 @@ class Trainer:
             self.validate_every, self.patience = validate_every, 0
         self.step = 0
         self.train_seconds = 0.0
-        self._validation_seconds = self._validating = 0.0
+        self._validating, self._validated_at = 0.0, (0, 0.0)
+        # The step and the seconds at which this trainer's first step ended.
+        self._warm: tuple[int, float] | None = None
         self.curve: Curve = []
         self.best: Validation | None = None
         self.best_weights: dict[str, Tensor] = {}
@@ -102,15 +114,25 @@ class Trainer:
         """Epochs begun."""
         return -(-self.step // self.model.steps_per_epoch)
 
-    def validation_seconds(self) -> float:
-        """How long a validation takes from scratch; estimated if the first is slow to come."""
-        if not self._validation_seconds and self.train_seconds > 1:
-            self._validation_seconds = self.model.time_validation(self.metric)
-        return self._validation_seconds
+    def validation_seconds(self, users: int | None) -> float:
+        """How long scoring so many users takes; estimated if no validation has come soon."""
+        if not self.validator.is_timed and self.train_seconds > 1:
+            self.validator.time()
+        return self.validator.seconds(users)
+
+    def step_seconds(self) -> float:
+        """Without the first step, which also allocates and warms up; 0 before there is another."""
+        step, seconds = self._warm or (self.step, self.train_seconds)
+        return (self.train_seconds - seconds) / max(1, self.step - step)
+
+    def since_validation(self) -> tuple[int, float]:
+        """The steps taken since the last one, and their seconds."""
+        step, seconds = self._validated_at
+        return self.step - step, self.train_seconds - seconds
 
     def closing_seconds(self) -> float:
-        """About how long it takes to build this model again, score it and write it out."""
-        return self._export_seconds + self.validation_seconds()
+        """About how long it takes to build this model again, test it and write it out."""
+        return self._export_seconds + self.validation_seconds(self.recipe.test_users)
 
     def run(self, cut: StopCondition = never) -> Iterator[Validation]:
         """Yield each validation. `cut` is asked after every step; True validates and ends."""
@@ -119,13 +141,19 @@ class Trainer:
                 yield result
 
     def advance(
-        self, cut: StopCondition = never, pause: StopCondition = never
+        self,
+        cut: StopCondition = never,
+        pause: StopCondition = never,
+        due: StopCondition | None = None,
     ) -> Validation | None:
-        """Train up to the next validation and return it, unless `pause` says True before that."""
-        interval = self.validate_every * self.model.steps_per_epoch
-        due = min((self.step // interval + 1) * interval, self.last_step)
-        was_cut = self.train(due, lambda: cut() or pause()) and cut()
-        if self.step < due and not was_cut:
+        """Train up to the next validation and return it, unless `pause` says True before that.
+
+        `due` is asked after every step whether to validate, in place of `validate_every`.
+        """
+        interval = self.validate_every * self.model.steps_per_epoch if not due else self.last_step
+        until, due = min((self.step // interval + 1) * interval, self.last_step), due or never
+        was_cut = self.train(until, lambda: cut() or pause() or due()) and cut()
+        if self.step < until and not (was_cut or due()):
             return None
         result = self.validate()
         scores = [score for _, score, _ in self.curve]
@@ -138,29 +166,34 @@ class Trainer:
         return result
 
     def validate(self) -> Validation:
-        validator = self._validator
-        started, spared = self.clock(), spared_seconds(self.model.data)
-        scores = validator()
-        seconds = self.clock() - started
-        # Testing and refitting are on other data, or in another process, and find nothing ready.
-        self._validation_seconds = seconds + spared_seconds(self.model.data) - spared
+        started = self.clock()
+        scores = self.validator(self.few_users or self.recipe.valid_users)
+        self._validating += self.clock() - started
+        self._validated_at = self.step, self.train_seconds
         result = Validation(
             epoch=self.epoch,
             step=self.step,
             score=scores[self.metric.name],
             scores=scores,
             train_seconds=self.train_seconds,
+            few_users=self.few_users,
         )
-        self._validating += seconds
         self.curve.append((result.epoch, result.score, self.train_seconds + self._validating))
         if self.best is None or result.score > self.best.score:
             self.best = result
             self.best_weights = self.model.weights_copy()
         return result
 
-    @cached_property
-    def _validator(self) -> Callable[[], Scores]:
-        return self.model.validator(self.metric)
+    def rescore(self, values: Mapping[str, Any], *, few: bool) -> Validation:
+        """The best weights, validated with these scorer parameters. Training cannot go on after."""
+        assert self.best is not None
+        self.model.load_state_dict(self.best_weights)
+        self.model.params = self.model.params.model_copy(update=values)
+        few_users = self.few_users if few else None
+        scores = self.validator(few_users or self.recipe.valid_users)
+        return replace(
+            self.best, score=scores[self.metric.name], scores=scores, few_users=few_users
+        )
 
     def train(self, until_step: int, cut: StopCondition = never) -> bool:
         """Take steps without validating, and say whether `cut` ended them."""
@@ -169,6 +202,7 @@ class Trainer:
         while self.step < until_step and not was_cut:
             losses += self.take_step()
             self.train_seconds = before + self.clock() - started
+            self._warm = self._warm or (self.step, self.train_seconds)
             was_cut = cut()
         # Reading the loss waits for a GPU, so it is done once, and before the clock is read.
         finite = bool(losses.isfinite())
@@ -207,6 +241,8 @@ class Trainer:
         self.best, self.best_weights = best and Validation(**best), part("best")
         self.model.load_state_dict(part("weights"))
         self.optimizer.restore(part("descent"), self.step)
+        if self.best and self.best.few_users != self.few_users:
+            self.forget_validations()
 
     def adopt(self, weights: dict[str, Tensor], step: int, train_seconds: float) -> None:
         """Take weights that were trained elsewhere. All that is left is to validate them."""
@@ -215,7 +251,7 @@ class Trainer:
         self.train_seconds = train_seconds
 
     def forget_validations(self) -> None:
-        """For a checkpoint whose scores were taken by another rule."""
+        """For a checkpoint whose scores were taken by another rule, or of other users."""
         self.curve, self.best, self.best_weights = [], None, {}
 
 

@@ -23,13 +23,13 @@ IMPORTANCE_TRIALS = 8
 
 def progress(trials: Sequence[Trial], metric: str, marks: Mapping[str, float]) -> Figure:
     """`marks` are scores to draw as level lines."""
-    ordered = sorted(trials, key=_ended)
+    ordered = sorted((trial for trial in trials if not trial.is_sampled), key=_ended)
     times = list(map(_ended, ordered))
     best = list(accumulate((trial.result.score for trial in ordered), max))
     line = {"x": times, "y": best, "mode": "lines", "name": "best so far", "hoverinfo": "skip"}
     levels = [
         {
-            "x": [0, times[-1]],
+            "x": [0, max(times, default=0)],
             "y": [score, score],
             "mode": "lines",
             "name": escape(name),

@@ -24,6 +24,7 @@ def write_report(folder: Folder, finished: Sequence[Trial]) -> Path:
     summary = read_json(folder.summary) if folder.summary.exists() else None
     if summary and summary["trials"] != leaderboard.counts:
         summary = None  # the search has gone on since
+    finished = list(leaderboard.configurations.values())
     scored = sorted((r for r in finished if r.score is not None), key=lambda trial: trial.rank)
     trials = [trial for trial in scored if not trial.outdated]
     spaces = {model: Space.of(entries) for model, entries in about["space"].items()}

@@ -121,7 +121,7 @@ def test_a_user_without_held_out_items_is_not_averaged_over():
     train = np.array([[0, 0], [1, 1]], np.int32)
     data = Interactions(users=2, items=2, train=train, valid=HeldOut(np.array([[0, 1]], np.int32)))
     trainer = make_trainer("lightgcn", data)
-    assert trainer.model.validator(trainer.metric)()["recall@20"] == 1
+    assert trainer.validator()["recall@20"] == 1
 
 
 def test_memory_follows_the_interactions_and_not_users_times_items(tmp_path):
@@ -129,7 +129,7 @@ def test_memory_follows_the_interactions_and_not_users_times_items(tmp_path):
     tracemalloc.start()
     dataset = read(tmp_path, text(rows, header=None))
     trainer = make_trainer("lightgcn", dataset.training, embedding_dim=4)
-    validate = trainer.model.validator(trainer.metric)
+    validate = trainer.validator
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     with torch.profiler.profile(profile_memory=True) as profile:

@@ -1,0 +1,167 @@
+"""What a free worker runs: a new configuration, or one that has earned a longer, wider run."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from search.config import policy
+from search.config.budget import Budget
+from search.config.space import WIDTH, Space
+from search.storage.trial import Trial
+from search.tuning.allocator import Allocator
+from search.tuning.follow_ups import follow_up
+from search.tuning.leaderboard import Leaderboard
+from search.tuning.levels import Levels
+from search.tuning.plan import Plan, affordable_growth, growth_within
+
+# A paused run goes on only if it would train at least this many times as long in all.
+_WORTH_RESUMING = 1.2
+
+
+class Ladder:
+    """With no time limit there is one level, at which every run goes on until it is stopped."""
+
+    def __init__(
+        self,
+        spaces: Mapping[str, Space],
+        learners: Collection[str],
+        seed: int,
+        leaderboard: Leaderboard,
+        budget: Budget,
+        since: float,
+    ) -> None:
+        """`since` is when the folder's last export was made, in seconds into the search."""
+        self.spaces, self.learners, self.leaderboard = spaces, learners, leaderboard
+        self.budget, self.since, self.levels = budget, since, Levels()
+        self.allocator = Allocator(spaces, learners, seed, leaderboard, self.levels)
+        self.slots = 1
+        self._begin = math.inf
+        self._taken_up: set[int | None] = set()
+        # The embedding size of the first run that was timed, and the seconds of a step there.
+        self.measured: tuple[int, float] | None = None
+
+    @property
+    def plan(self) -> Plan:
+        runs = min(self.budget.trials, self._size) / self.slots
+        step_seconds = self.measured[1] if self.measured else 0.0
+        begin = min(self._begin, self.budget.spent)
+        return Plan.of(self.budget, self.since, begin, step_seconds, runs)
+
+    def note(self, trial: Trial) -> None:
+        """Take note of a trial that has begun, in this command or an earlier one."""
+        self.allocator.note(trial)
+        self._taken_up.add(trial.continues)
+
+    def learn(self, trial: Trial) -> None:
+        """Take in a finished trial, after the leaderboard has."""
+        self.levels.add(trial)
+        self.allocator.learn(trial)
+        if trial.started >= self.since:
+            self._begin = min(self._begin, trial.started)
+
+    def next(self, number: int, running: Collection[Trial], *, new: bool) -> Trial:
+        """Without `new`, `can_promote` has said yes."""
+        if not self.budget.timed:
+            return self.allocator.next(number, running)
+        plan = self.plan
+        level, turn = plan.at(self.budget.spent)
+        # The second half of a turn corrects what the level below misjudged.
+        promotions = self._promotions(number, plan, level, only=not new)
+        if (not new or turn < 0.5) and (promoted := next(promotions, None)):
+            return promoted
+        trial = self.allocator.next(
+            number,
+            running,
+            level,
+            default_first=math.isfinite(min(self.budget.trials, self._size)),
+            screening=level < plan.final,
+        )
+        return self._placed(trial, plan, level)
+
+    def can_promote(self) -> bool:
+        """Whether there is work for a search that may try no new configuration."""
+        return self.budget.timed and any(self._promotions(0, self.plan, self.plan.first, only=True))
+
+    def worth_resuming(self) -> set[str]:
+        """The paused runs whose checkpoints may be needed: a few from the two highest levels."""
+        if not self.budget.timed:
+            return set()
+        level, _ = self.plan.at(self.budget.spent)
+        runs = list(self.leaderboard.finalists)
+        for one in (level, self.levels.below(level)):
+            deserving = [] if one is None else self.levels.deserving(one)
+            waiting = [run for run in deserving if run.number not in self._taken_up]
+            runs += waiting[: 2 * policy.FINALISTS + self.slots]
+        return {run.name for run in runs if run.number not in self._taken_up}
+
+    def continued(self, run: Trial, number: int) -> Trial:
+        """The same run, going on at the final level."""
+        trial = follow_up(run, number)
+        if self.budget.timed and run.model in self.learners and not run.outdated:
+            trial.level, trial.allowance = self.plan.final, run.seconds + self.plan.longest
+        return trial
+
+    @cached_property
+    def _size(self) -> float:
+        return sum(space.size for space in self.spaces.values())
+
+    def _promotions(self, number: int, plan: Plan, level: int, *, only: bool) -> Iterator[Trial]:
+        """The most deserving first. If there are `only` these to run, later turns come early."""
+        for one in range(level, plan.final + 1 if only else level + 1):
+            for run in self._candidates(plan, one):
+                if promoted := self._promoted(run, number, one, plan.seconds(one)):
+                    yield promoted
+        for run in self.leaderboard.finalists[:1] if only else ():
+            if promoted := self._promoted(run, number, plan.final, None):
+                yield promoted
+
+    def _candidates(self, plan: Plan, level: int) -> Iterator[Trial]:
+        if level == plan.final:
+            learners = (
+                r for model, r in self.leaderboard.leaders.items() if model in self.learners
+            )
+            yield from sorted(learners, key=lambda run: run.rank)[:1]
+        if (below := self.levels.below(level)) is not None:
+            # Below the first level are only the runs that were timed.
+            yield from self.levels.deserving(below, everyone=below < plan.first)
+
+    def _promoted(self, run: Trial, number: int, level: int, seconds: float | None) -> Trial | None:
+        """Wider and anew if that would level off in time; else on from where it paused."""
+        if run.number in self._taken_up or run.model not in self.learners:
+            return None
+        trial = replace(follow_up(run, number), level=level, allowance=seconds)
+        if seconds and run.origin != "default":
+            growth = max(1, affordable_growth(run, seconds))
+            trial.params = self.spaces[run.model].resized(run.params, growth)
+        longer = (seconds or math.inf) >= _WORTH_RESUMING * run.curve[-1][2]
+        # One that ended by itself on few users must still be scored on the others.
+        unfinished = run.is_paused or (run.is_sampled and level > (run.level or 0))
+        return trial if trial.params != run.params or (unfinished and longer) else None
+
+    def _placed(self, trial: Trial, plan: Plan, level: int) -> Trial:
+        """A new configuration, with its level and a width to suit."""
+        space = self.spaces[trial.model]
+        if trial.model not in self.learners or min(self.budget.trials, self._size) == 1:
+            return trial
+        if trial.origin == "default":
+            share = policy.DEFAULT_TRIAL_SHARE * min(self.slots, policy.GROWTH)
+            return replace(trial, allowance=share * self.budget.seconds)
+        if not self.measured:
+            trial.params = space.resized(trial.params, 0)
+            return replace(trial, level=0, allowance=plan.longest, steps=policy.FEWEST_STEPS)
+        trial = replace(trial, level=level, allowance=plan.seconds(level))
+        if WIDTH in trial.params and (trial.origin == "start" or level < plan.final):
+            width = self._width(trial, plan.seconds(level))
+            trial.params = space.resized(trial.params, width / trial.params[WIDTH])
+        return trial
+
+    def _width(self, trial: Trial, seconds: float) -> float:
+        """That of its model's best run at its level, or what a known run says would be in time."""
+        assert trial.level is not None and self.measured
+        if peer := self.levels.best(trial.model, trial.level):
+            return float(peer.params[WIDTH])
+        if run := self.levels.best(trial.model, self.levels.below(trial.level) or 0):
+            return float(run.params[WIDTH] * max(1, affordable_growth(run, seconds)))
+        width, step_seconds = self.measured
+        return width * growth_within(policy.ENOUGH_STEPS * step_seconds, seconds)

@@ -1,0 +1,117 @@
+"""The levels of a search under `--time`: how long a run is at each, and when each has its turn."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from search.config import policy
+from search.config.budget import Budget
+from search.config.policy import GROWTH
+from search.storage.trial import Trial
+
+# A run has all but levelled off within this share of its best, or of what that lacks of 1.
+_NEARLY = 0.05
+# A step's time grows with the embedding size to about this power.
+_WIDTH_POWER = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """Successive halving by the clock, so that no worker waits for another's result.
+
+    The levels from `first` up to `final` share the screening equally. The rest is the final one's.
+    """
+
+    first: int
+    final: int
+    # How long a run may train at level 0, and at the final one.
+    shortest: float
+    longest: float
+    # When screening begins and ends, in seconds into the search.
+    begin: float
+    end: float
+    # Of the first model, at its narrowest.
+    step_seconds: float
+
+    @classmethod
+    def of(
+        cls, budget: Budget, since: float, begin: float, step_seconds: float, runs: float
+    ) -> Self:
+        """For the time after `since`, and at most so many `runs` of new configurations a slot."""
+        end = max(begin, since + policy.SCREENING_SHARE * (budget.seconds - since))
+        shortest = max(policy.SHORTEST_RUN_SECONDS, policy.FEWEST_STEPS * step_seconds)
+        longest = policy.FINAL_RUN_SHARE * budget.seconds
+        first, final = 0, max(0, round(math.log(longest / shortest, GROWTH)))
+        # A few configurations need no cheaper level than the one that has time for them all.
+        while first < final and runs * shortest * GROWTH ** (first + 1) * (final - first) <= (
+            end - begin
+        ):
+            first += 1
+        # With no time to choose, one long run is worth more than training it again.
+        if first == final and not budget.refit_ratio:
+            longest = max(longest, GROWTH * policy.ENOUGH_STEPS * step_seconds)
+        return cls(
+            first=first,
+            final=final,
+            shortest=shortest,
+            longest=longest,
+            begin=begin,
+            end=end,
+            step_seconds=step_seconds,
+        )
+
+    def seconds(self, level: int) -> float:
+        """The most that a run may train for."""
+        return self.longest if level >= self.final else self.shortest * GROWTH**level
+
+    def at(self, spent: float) -> tuple[int, float]:
+        """The level whose turn it is, and how much of that turn is over."""
+        if spent >= self.end or self.first == self.final:
+            return self.final, 0.0
+        turns = (self.final - self.first) * max(0, spent - self.begin) / (self.end - self.begin)
+        return self.first + int(turns), turns % 1
+
+    def describe(self, slots: int) -> str:
+        """What the time will buy."""
+        step = f"A training step takes {self.step_seconds:.2g} s here"
+        levels = range(self.first, self.final)
+        turn = slots * (self.end - self.begin) / max(1, len(levels))
+        parts = [
+            f"{math.ceil(turn / one)} runs of {one:,.1f} s" for one in map(self.seconds, levels)
+        ]
+        if levels and turn:
+            return (
+                f"{step}. The time buys up to {', '.join(parts)}, "
+                f"and then the best for up to {self.longest:,.0f} s each"
+            )
+        if self.final == 0:
+            needed = GROWTH * self.shortest / policy.FINAL_RUN_SHARE
+            return (
+                f"{step}, so this time is too little for a search, and goes to training presets. "
+                f"A search needs about --time {math.ceil(needed / 60)}m"
+            )
+        return f"{step}. The time buys runs of up to {self.longest:,.0f} s each"
+
+
+def promise(run: Trial) -> float:
+    """Its score at its level and, if it was still rising there, some of what is to come."""
+    assert run.level_score is not None
+    if not run.cut_short:
+        return run.level_score
+    earlier = [score for _, score, at in run.curve if at <= 0.7 * run.curve[-1][2]]
+    gain = max(score for _, score, _ in run.curve) - max(earlier, default=math.inf)
+    return run.level_score + max(0, gain) / 2
+
+
+def affordable_growth(run: Trial, seconds: float) -> float:
+    """By what factor its embedding could grow, and still level off within so many seconds."""
+    best = max(score for _, score, _ in run.curve)
+    nearly = best - _NEARLY * min(best, 1 - best)
+    needed = next(at for _, score, at in run.curve if score >= nearly)
+    if needed == run.curve[-1][2] and run.cut_short:
+        needed *= 2
+    return growth_within(max(needed, policy.ENOUGH_STEPS * run.step_seconds), seconds)
+
+
+def growth_within(needed: float, seconds: float) -> float:
+    return float((seconds / max(needed, 1e-9)) ** (1 / _WIDTH_POWER))

@@ -1,0 +1,67 @@
+"""Validating on a sample of the users, and tuning the scorer on trained weights."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import as_set, make_trainer
+from trainables.evaluation.users import FEWEST_USERS, of_some_users, user_count, users_within
+from trainables.models import find_model, model_names
+from trainables.params import Range
+from trainables.training.scorer_tuning import climb
+from trainables.training.trainer import Trainer
+
+
+def test_a_larger_sample_holds_a_smaller_one_and_every_pair_of_its_users(samples):
+    valid = samples["recommend"].training.valid
+    small, large = (of_some_users(valid, count) for count in (20, 100))
+    assert (user_count(small), user_count(large)) == (20, 100)
+    assert as_set(small.pairs) < as_set(large.pairs)
+    assert as_set(large.pairs) == as_set(valid.pairs[np.isin(valid.pairs[:, 0], large.pairs[:, 0])])
+
+
+def test_the_sample_grows_with_the_time_until_it_is_everyone(samples):
+    data = replace(samples["recommend"].training, users=10**6, items=10**5)
+    held = replace(data.valid, pairs=np.stack([np.arange(10**5)] * 2, 1))
+    few, more, everyone = (users_within(seconds, data, held) for seconds in (0, 2, 100))
+    assert FEWEST_USERS == few < more < 10**5
+    assert everyone is None
+    assert users_within(0, samples["link"].training, held) is None
+
+
+def test_a_sample_scores_as_its_users_do_among_everyone(samples):
+    data = samples["recommend"].training
+    whole = make_trainer("popularity", replace(data, valid=of_some_users(data.valid, 50)))
+    sampled = Trainer(whole.recipe, data, few_users=50).advance()
+    assert (sampled.score, sampled.few_users) == (whole.advance().score, 50)
+    assert sampled.score != Trainer(whole.recipe, data).advance().score
+
+
+@pytest.mark.parametrize("peak", [(0, 0), (0.5, 1), (1, 0.5)])
+def test_climbing_finds_a_peak_to_within_a_step(peak):
+    def score(values):
+        return -abs(values["a"] - peak[0]) - abs(values["b"] - peak[1])
+
+    start, ranges = {"a": 0.4, "b": 0.4}, dict.fromkeys("ab", Range(0, 1))
+    found = climb(start, score(start), ranges, score, lambda: False)
+    assert tuple(found.values()) == pytest.approx(peak, abs=1 / 12)
+    assert climb(start, score(start), ranges, score, lambda: True) == start
+
+
+@pytest.mark.parametrize("name", [n for n in model_names() if find_model(n).Params.in_scorer()])
+def test_a_scorers_parameter_changes_the_score_and_not_the_training(name, samples):
+    data, params = samples["recommend"].training, find_model(name).Params
+    for key in params.in_scorer():
+        value = params.domains()[key].high
+        plain, other = (
+            make_trainer(name, data, loss="softmax", embedding_dim=8, lr=0.05, **changed)
+            for changed in ({}, {key: value})
+        )
+        for trainer in plain, other:
+            trainer.train(8)
+            trainer.validate()
+        assert torch.equal(plain.model.embedding, other.model.embedding)
+        assert plain.best.scores != other.best.scores
+        assert plain.rescore({key: value}, few=False).scores == other.best.scores

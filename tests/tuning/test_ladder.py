@@ -1,0 +1,140 @@
+"""Timed searches on a simulated clock, with trainings whose scores follow a formula."""
+
+import heapq
+import math
+from collections import Counter
+
+import pytest
+
+from search.config import policy
+from search.tuning.messages import TrialReport
+from trainables.training.trainer import Validation
+
+
+class Simulation:
+    """Wider is better and slower, more steps are better, and the best `lr` is 0.02."""
+
+    def __init__(self, open_search, step_seconds=0.02, slots=2, now=0.0, **options):
+        self.now, self.step_seconds, self.slots, self.busy = now, step_seconds, slots, 0.0
+        self.scheduler = open_search(clock=lambda: self.now, refit_ratio=1.1, **options)
+        self.specs = {}
+
+    def run(self):
+        scheduler, ends = self.scheduler, []
+        while ends or not scheduler.why_not_more():
+            while len(ends) < self.slots and not scheduler.why_not_more():
+                number, self.specs[number] = scheduler.start(1, self.slots)
+                seconds, report = self.train(self.specs[number])
+                self.busy += seconds
+                heapq.heappush(ends, (self.now + seconds, number, report))
+            self.now, number, report = heapq.heappop(ends)
+            assert not scheduler.report(number, report)
+        return scheduler.study.trials
+
+    def train(self, spec):
+        params, limit = spec.recipe.params, spec.time_limit
+        step = self.step_seconds * (params["embedding_dim"] / 32) ** 0.8
+        before = float(spec.checkpoint or 0)
+        allowed = min(limit.allowance, limit.steps * step)
+        total = max(before + step, min(allowed, before + limit.deadline - self.now))
+        quality = params["embedding_dim"] ** 0.1 / (4 + math.log(params["lr"] / 0.02) ** 2)
+        curve = [
+            (n, quality * (1 - 1 / (1 + total * n / 2 / step / 10)), total * n / 2) for n in (1, 2)
+        ]
+        best = Validation(
+            epoch=2, step=round(total / step), score=curve[1][1], scores={}, train_seconds=total
+        )
+        return total - before, TrialReport(
+            curve=curve,
+            best=best,
+            weights=b"w",
+            checkpoint=str(total).encode(),
+            seconds=total,
+            step_seconds=step,
+            ended="paused" if total >= allowed else "time",
+        )
+
+
+def configurations(trials):
+    return sum(trial.continues is None for trial in trials)
+
+
+def test_many_start_cheap_and_several_climb_to_wide_long_runs(open_search):
+    simulation = Simulation(open_search, seconds=120)
+    trials, plan = simulation.run(), simulation.scheduler.ladder.plan
+    runs = Counter(trial.level for trial in trials)
+    assert runs[0] > 40
+    assert runs[0] > 2 * runs[1] > 4 * runs[2] > 4
+    assert {trial.params["embedding_dim"] for trial in trials if trial.level == 0} == {32}
+    assert sum(t.continues is not None and t.level == plan.final for t in trials) >= 2
+    leader = simulation.scheduler.leaderboard.leader
+    assert (leader.level, leader.params["embedding_dim"] > 64) == (plan.final, True)
+    assert 0.014 < leader.params["lr"] < 0.028
+    assert 1.1 * leader.result.train_seconds < 120 / 4
+    assert simulation.now <= simulation.scheduler.budget.end - 1.1 * leader.result.train_seconds
+
+
+def test_a_paused_run_goes_on_from_its_checkpoint_unless_it_is_widened(open_search):
+    simulation = Simulation(open_search, seconds=120)
+    trials = simulation.run()
+    resumed = Counter(
+        (trial.params == trials[trial.continues].params, bool(simulation.specs[n].checkpoint))
+        for n, trial in enumerate(trials)
+        if trial.continues is not None
+    )
+    assert resumed[True, True] > 10
+    assert resumed[False, False] > resumed[False, True] == 0
+
+
+def test_the_published_default_has_a_small_share_and_comes_after_the_presets(open_search):
+    trials = Simulation(open_search, seconds=120).run()
+    (default,) = (trial for trial in trials if trial.origin == "default")
+    assert default.seconds < 0.1 * 120
+    assert {trial.origin for trial in trials[: default.number]} == {"start"}
+
+
+def test_more_time_buys_more_search_and_a_better_score(open_search, tmp_path):
+    found = []
+    for seconds in (15, 40, 100):
+        simulation = Simulation(open_search, 0.05, seconds=seconds, folder=tmp_path / str(seconds))
+        found.append((len(simulation.run()), simulation.scheduler.leaderboard.leader.score))
+    assert all(list(column) == sorted(set(column)) for column in zip(*found, strict=True))
+
+
+@pytest.mark.parametrize("count", [1, 3, 12])
+def test_trials_counts_configurations_however_often_they_run(open_search, count):
+    simulation = Simulation(open_search, seconds=120, trials=count)
+    assert configurations(simulation.run()) == count
+    assert sum(simulation.scheduler.leaderboard.counts.values()) == count
+
+
+def test_no_slot_waits_for_a_level_to_fill(open_search):
+    simulation = Simulation(open_search, 0.5, slots=16, seconds=200)
+    simulation.run()
+    assert simulation.busy > 0.95 * 16 * simulation.now
+
+
+def test_the_plan_is_said_once_and_names_the_time_that_a_search_needs(
+    open_search, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("search.tuning.scheduler.log.info", (lines := []).append)
+    Simulation(open_search, 2, seconds=180, folder=tmp_path / "short").run()
+    (line,) = lines
+    assert "too little for a search" in line
+    needed = 60 * int(line.rpartition("--time ")[2].removesuffix("m"))
+    trials = Simulation(open_search, 2, seconds=needed, folder=tmp_path / "enough").run()
+    assert "The time buys up to" in lines[1]
+    assert any(trial.origin == "drawn" for trial in trials)
+
+
+def test_an_extension_keeps_the_levels_and_promotes_further(open_search):
+    first = Simulation(open_search, 0.1, seconds=60)
+    before = list(first.run())
+    first.scheduler.study.note_spent(60, exported=True)
+    second = Simulation(open_search, 0.1, now=60, seconds=240)
+    trials = second.run()
+    plans = first.scheduler.ladder.plan, second.scheduler.ladder.plan
+    assert plans[0].shortest == plans[1].shortest == pytest.approx(0.1 * policy.FEWEST_STEPS)
+    assert plans[1].final > plans[0].final
+    assert configurations(trials) > 2 * configurations(before)
+    assert second.scheduler.leaderboard.leader.score > first.scheduler.leaderboard.leader.score

@@ -1,0 +1,34 @@
+"""Scoring a sample of the users, where ranking every item for all of them would take too long."""
+
+import numpy as np
+
+from trainables.data.dataset import HeldOut, Interactions, TrainingData
+
+# Fewer users cannot tell two good models apart, whatever they cost.
+FEWEST_USERS = 2000
+# What ranking costs one core, for each user and for each of their items.
+_SECONDS_A_USER, _SECONDS_A_CELL = 2e-5, 1e-9
+
+
+def user_count(held: HeldOut) -> int:
+    return int(np.count_nonzero(np.diff(held.pairs[:, 0], prepend=-1)))
+
+
+def users_within(seconds: float, data: TrainingData, held: HeldOut) -> int | None:
+    """How many users of `held` can be ranked in about this time; None if all can.
+
+    It follows from the data's size alone, so that every machine takes the same users.
+    """
+    if not isinstance(data, Interactions):
+        return None
+    count = max(FEWEST_USERS, seconds / (_SECONDS_A_USER + _SECONDS_A_CELL * data.items))
+    return int(count) if count < user_count(held) else None
+
+
+def of_some_users(held: HeldOut, count: int | None) -> HeldOut:
+    """The pairs of so many users, drawn once and for all: a larger sample holds a smaller one."""
+    if count is None:
+        return held
+    users, place = np.unique(held.pairs[:, 0], return_inverse=True)
+    turn = np.random.default_rng(0).permutation(len(users))
+    return HeldOut(held.pairs[turn[place] < count])
