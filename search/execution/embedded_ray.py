@@ -62,8 +62,12 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
         # A token of our own, so that none is written to the home folder.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
     }
+    # Ray's workers would give way to any other busy process, and get a few percent of a core.
+    # Those that it starts ahead of time would have a thread of NumPy's on every core.
+    fair = {"RAY_worker_niceness": "0", "OPENBLAS_NUM_THREADS": "1"}
     with (
         ExitStack() as stack,
+        variables(fair),
         variables(confined | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus.ids)} if gpus.ids else {})),
         # Ray read these two from the environment when it was imported. With the second, under
         # `uv run`, each worker would install packages from the network.
