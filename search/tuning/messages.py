@@ -1,4 +1,7 @@
-"""What the search sends to a trial, and what comes back."""
+"""What the search sends to a trial, and what comes back.
+
+Tune takes the `repr` of every result, which for a large model's bytes would take many seconds.
+"""
 
 import math
 from collections.abc import Mapping
@@ -32,11 +35,11 @@ class TrialSpec:
     to_keep: float = -math.inf
     # From this score on it leads its model, and so is worth saving often.
     to_lead: float = -math.inf
-    checkpoint: bytes | None = None
+    checkpoint: bytes | None = field(default=None, repr=False)
     # The checkpoint's validations were taken by a rule that has since changed.
     outdated: bool = False
     # Weights that need only be validated, and how long they were trained.
-    trained: tuple[bytes, Validation] | None = None
+    trained: tuple[bytes, Validation] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +53,8 @@ class TrialReport:
     # In the last report: its score on its level's users, and the values tuned in the scorer.
     level_score: float | None = None
     tuned: dict[str, float] = field(default_factory=dict)
-    weights: bytes | None = None
-    checkpoint: bytes | None = None
+    weights: bytes | None = field(default=None, repr=False)
+    checkpoint: bytes | None = field(default=None, repr=False)
     seconds: float
     closing_seconds: float = 0.0
     step_seconds: float = 0.0

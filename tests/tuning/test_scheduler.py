@@ -200,3 +200,8 @@ def test_reasons_to_stop(open_search, tmp_path):
         failing.fail(failing.start(1)[0], "broken")
     assert failing.leaderboard.counts == {"complete": 0, "pruned": 0, "failed": 20}
     assert open_search().why_not_more() is None
+
+
+def test_what_tune_logs_of_a_report_does_not_grow_with_the_weights():
+    large = TrialReport(seconds=1, weights=bytes(10**5), checkpoint=bytes(10**5))
+    assert repr(large) == repr(TrialReport(seconds=1))
