@@ -38,10 +38,10 @@ _LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla, training_free.traini
 _LONG.append(presets.presets)
 # These import Ray or Optuna, which the `gpu` suite does without.
 if find_spec("ray") and find_spec("optuna"):
-    from benchmarks import driver, soak, startup
+    from benchmarks import driver, soak, startup, tuning
 
     _USUAL += [driver.driver, startup.patches]
-    _LONG += [soak.soak]
+    _LONG += [soak.soak, tuning.tuning]
 SUITES = {suite.__name__: suite for suite in [*_USUAL, *_LONG]}
 
 parser = argparse.ArgumentParser(

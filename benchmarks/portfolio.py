@@ -13,11 +13,10 @@ from functools import cache
 from statistics import fmean
 from typing import Any
 
-import optuna
-
 from benchmarks.inputs import real
 from benchmarks.race import ROOT
 from search.config.space import WIDTH, Space
+from search.storage.study import quiet_optuna
 from search.storage.trial import Trial
 from search.tuning.sampler import Sampler
 from trainables import runtime
@@ -44,6 +43,8 @@ SETS = (
     "yelp2018",
 )
 PRESETS = 5
+# Of each set's local search.
+_SEARCH_SECONDS = {"lightgcn": 75, "ngcf": 50}
 _SOFTMAX = {"loss": "softmax", "negatives": 128, "negative_groups": 64, "sampling": "pairs"}
 _SOFTMAX |= {"lr_halving": 400, "adam_beta1": 0.6, "batch_size": 32768}
 _LIGHT = _SOFTMAX | {"l2": 1e-5, "lr": 0.06, "receiver_power": 0.6, "sender_power": 0.3}
@@ -154,11 +155,12 @@ def greedy(table: Table, candidates: Sequence[int], count: int = PRESETS) -> lis
     return chosen
 
 
-def portfolios(model: str, seconds: float) -> dict[str | None, list[Point]]:
+def portfolios(model: str) -> dict[str | None, list[Point]]:
     """The presets chosen without each set and, under None, with them all. Prints their regrets."""
     runs = Runs(model)
     sources: list[str | None] = [*[None] * len(STARTS[model]), *SETS]
-    points = [*STARTS[model], *(runs.improved(name, seconds) for name in SETS)]
+    with quiet_optuna():
+        points = [*STARTS[model], *(runs.improved(name, _SEARCH_SECONDS[model]) for name in SETS)]
     scores = {name: [runs.score(name, point)[0] for point in points] for name in SETS}
     table = {name: [score / max(row) for score in row] for name, row in scores.items()}
     found: dict[str | None, list[Point]] = {}
@@ -177,8 +179,6 @@ def portfolios(model: str, seconds: float) -> dict[str | None, list[Point]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.portfolio", description=__doc__)
     parser.add_argument("model", choices=STARTS)
-    parser.add_argument("--seconds", type=float, default=75, help="of each set's local search")
     runtime.configure(1)
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    for preset in portfolios(**vars(parser.parse_args()))[None]:
+    for preset in portfolios(parser.parse_args().model)[None]:
         print(json.dumps(preset))

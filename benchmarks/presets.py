@@ -107,7 +107,7 @@ class Training:
 
 def unpacked(commit: str, scratch: Path) -> Path:
     if not (tree := scratch / commit).exists():
-        archive = subprocess.check_output(["git", "archive", commit, "trainables"], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
         tree.mkdir(parents=True)
         subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
     return tree

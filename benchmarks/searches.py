@@ -29,11 +29,12 @@ class Run:
     memory: list[int]
 
 
-def command(*arguments: object, python: str = sys.executable) -> Run:
+def command(*arguments: object, python: str = sys.executable, path: Path = ROOT) -> Run:
+    """Runs the module of that name in `path`."""
     started, memory = time.perf_counter(), []
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         line = [python, "-m", *map(str, arguments)]
-        process = subprocess.Popen(line, cwd=ROOT, stdout=out, stderr=log)
+        process = subprocess.Popen(line, cwd=path, stdout=out, stderr=log)
         while True:
             try:
                 code = process.wait(0.5)

@@ -36,9 +36,16 @@ def bare(tmp_path_factory):
     running = launch.processes()
     commands = [" ".join(process.cmdline()) for process in running]
     sockets = [one for process in running for one in process.net_connections()]
+    priorities = {process.nice() for process in running}
     launch.finish()
     out = folder / "runs" / "ngcf-sample-synthetic"
-    return SimpleNamespace(launch=launch, line=line, out=out, commands=commands, sockets=sockets)
+    return SimpleNamespace(
+        launch=launch, line=line, out=out, commands=commands, sockets=sockets, priorities=priorities
+    )
+
+
+def test_workers_do_not_give_way_to_other_processes(bare):
+    assert len(bare.priorities) == 1
 
 
 def test_says_everywhere_that_the_data_is_synthetic(bare):
