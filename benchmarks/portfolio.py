@@ -176,6 +176,14 @@ def portfolios(model: str) -> dict[str | None, list[Point]]:
     return found
 
 
+def chosen_without(model: str, name: str) -> list[Point]:
+    """As an earlier command chose them, if one did."""
+    if not (file := ROOT / ".curves" / f"presets-{model}.json").exists():
+        found = portfolios(model)
+        file.write_text(json.dumps({left_out or "": found[left_out] for left_out in found}))
+    return [point | {WIDTH: 128} for point in json.loads(file.read_text())[name]]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.portfolio", description=__doc__)
     parser.add_argument("model", choices=STARTS)

@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.environments import python_for
 from benchmarks.inputs import real
-from benchmarks.portfolio import portfolios
+from benchmarks.portfolio import chosen_without
 from benchmarks.presets import EARLIER, unpacked
 from benchmarks.race import ROOT, Bench
 from benchmarks.searches import Run, command
@@ -45,7 +45,7 @@ def _show(who: str, run: Run) -> None:
 
 
 def ours(bench: Bench, name: str, seconds: Sequence[int], seeds: int, alone: bool) -> None:
-    presets = portfolios("lightgcn")[name]
+    presets = chosen_without("lightgcn", name)
     (bench.scratch / "with_presets.py").write_text(_WITH_PRESETS.format(root=str(ROOT)))
 
     def search(limit: int, *more: object) -> Run:

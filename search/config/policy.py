@@ -8,11 +8,11 @@ DEFAULT_SECONDS = 180.0
 # A level's runs are this many times as long as those below, and about as many times fewer.
 GROWTH = 3
 # Starting and scoring a shorter run would cost more than its training.
-SHORTEST_RUN_SECONDS = 1 / 3
+SHORTEST_RUN_SECONDS = 0.25
 # The first level has time for so many steps, and a run is widened only if it has time for so many.
 FEWEST_STEPS, ENOUGH_STEPS = 16, 120
 # The levels below the final one share this much of the time.
-SCREENING_SHARE = 0.55
+SCREENING_SHARE = 0.58
 # A run at the final level trains for at most this share, so that a refit takes under a quarter.
 FINAL_RUN_SHARE = 0.16
 # Validating takes about this share of a run.

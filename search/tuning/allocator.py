@@ -58,21 +58,25 @@ class Allocator:
         running: Collection[Trial],
         level: int | None = None,
         *,
-        default_first: bool = True,
+        default_due: bool = True,
         screening: bool = False,
+        bold: bool = True,
     ) -> Trial:
-        """For a run at this level of a timed search. While `screening`, width is the level's."""
-        model = self._next_model(running, level is not None, default_first or screening)
+        """For a run at this level of a timed search. While `screening`, width is the level's.
+
+        Unless it is `bold`, a draw stays near a leader.
+        """
+        model = self._next_model(running, level is not None, default_due)
         default, left = self.spaces[model].first_points[0], self._left[model]
         presets = [one for one in self._untried[model] if one != default]
-        due = self._wants_default(model) and (default_first or (screening and not presets))
+        due = default_due and self._wants_default(model)
         if default in self._untried[model] and (due or left == [default] or self._is_plain(model)):
             origin, params = "default", default
         elif presets:
             origin, params = "start", presets[0]
         else:
             near = self._parent(model, number, level)
-            params = self._samplers[model].draw(number, near, [WIDTH] * screening)
+            params = self._samplers[model].draw(number, near, [WIDTH] * screening, bold=bold)
             if left and (params not in left or params == default):
                 params = next(point for point in left if point != default)
             origin = "drawn"

@@ -70,12 +70,15 @@ class Ladder:
         promotions = self._promotions(number, plan, level, only=not new)
         if (not new or turn < 0.5) and (promoted := next(promotions, None)):
             return promoted
+        # With few levels the default would take the winner's time, and be cut far too short.
+        counted = math.isfinite(min(self.budget.trials, self._size))
         trial = self.allocator.next(
             number,
             running,
             level,
-            default_first=math.isfinite(min(self.budget.trials, self._size)),
+            default_due=counted or level >= max(1, plan.final - 2) < plan.final,
             screening=level < plan.final,
+            bold=level == plan.first < plan.final,
         )
         return self._placed(trial, plan, level)
 

@@ -19,7 +19,8 @@ _WIDTH_POWER = 0.8
 class Plan:
     """Successive halving by the clock, so that no worker waits for another's result.
 
-    The levels from `first` up to `final` share the screening equally. The rest is the final one's.
+    The levels from `first` up to `final` take turns at screening, and the rest of the time is the
+    final one's. The first has two turns: it also runs the presets, beside the baselines.
     """
 
     first: int
@@ -68,18 +69,20 @@ class Plan:
         """The level whose turn it is, and how much of that turn is over."""
         if spent >= self.end or self.first == self.final:
             return self.final, 0.0
-        turns = (self.final - self.first) * max(0, spent - self.begin) / (self.end - self.begin)
-        return self.first + int(turns), turns % 1
+        turns = max(0, spent - self.begin) / self._turn_seconds
+        return self.first + max(0, int(turns) - 1), turns % 1 if turns >= 2 else turns / 2
+
+    @property
+    def _turn_seconds(self) -> float:
+        return (self.end - self.begin) / (self.final - self.first + 1)
 
     def describe(self, slots: int) -> str:
         """What the time will buy."""
         step = f"A training step takes {self.step_seconds:.2g} s here"
         levels = range(self.first, self.final)
-        turn = slots * (self.end - self.begin) / max(1, len(levels))
-        parts = [
-            f"{math.ceil(turn / one)} runs of {one:,.1f} s" for one in map(self.seconds, levels)
-        ]
-        if levels and turn:
+        if levels and (turn := slots * self._turn_seconds):
+            runs = ((turn * (1 + (n == self.first)), self.seconds(n)) for n in levels)
+            parts = [f"{math.ceil(total / one)} runs of {one:,.1f} s" for total, one in runs]
             return (
                 f"{step}. The time buys up to {', '.join(parts)}, "
                 f"and then the best for up to {self.longest:,.0f} s each"

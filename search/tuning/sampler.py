@@ -32,9 +32,14 @@ class Sampler:
         self._study: optuna.Study | None = None
 
     def draw(
-        self, number: int, near: Mapping[str, Any] | None, held: Collection[str] = ()
+        self,
+        number: int,
+        near: Mapping[str, Any] | None,
+        held: Collection[str] = (),
+        *,
+        bold: bool = True,
     ) -> dict[str, Any]:
-        """`held` parameters keep their values in `near`."""
+        """`held` parameters keep their values in `near`. Only a `bold` draw may move them all."""
         # Seeded for each trial, so that a search that was resumed draws as one that was not.
         seed = (self.seed * 1_000_003 + number) % 2**32
         rng, space, study = random.Random(seed), self.space, self._learnt()
@@ -44,11 +49,19 @@ class Sampler:
         start = space.base | dict(near or {})
         start |= {name: domain.nearest(start[name]) for name, domain in space.domains.items()}
         free = [name for name in space.varied if name not in (*held, *space.in_scorer)]
+        # A choice that others depend on, such as the loss, does no good if it moves without them.
+        governing = (only.name for only in space.conditions.values())
+        switches = {name for name in governing if isinstance(space.domains.get(name), Choice)}
         for attempt in range(1, _ATTEMPTS + 1):
-            moves = rng.choice(_MOVES) if near and attempt < _ATTEMPTS else None
+            moves = (
+                rng.choice(_MOVES if bold else _MOVES[:-1])
+                if near and attempt < _ATTEMPTS
+                else None
+            )
             names = free if free and attempt < _ATTEMPTS else list(space.varied)
             if moves:
                 acting = [name for name in names if name in space.point(start)]
+                acting = [name for name in acting if name not in switches] or acting
                 names = rng.sample(acting, min(moves, len(acting)))
             asked = study.ask()
             values = dict(start)

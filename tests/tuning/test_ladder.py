@@ -86,11 +86,17 @@ def test_a_paused_run_goes_on_from_its_checkpoint_unless_it_is_widened(open_sear
     assert resumed[False, False] > resumed[False, True] == 0
 
 
-def test_the_published_default_has_a_small_share_and_comes_after_the_presets(open_search):
+def test_the_published_default_has_a_small_share_and_comes_late(open_search):
     trials = Simulation(open_search, seconds=120).run()
     (default,) = (trial for trial in trials if trial.origin == "default")
     assert default.seconds < 0.1 * 120
-    assert {trial.origin for trial in trials[: default.number]} == {"start"}
+    assert max(trial.level for trial in trials[: default.number]) > 0
+
+
+def test_with_little_time_the_published_default_gets_none(open_search):
+    assert "default" not in {
+        trial.origin for trial in Simulation(open_search, 0.5, seconds=180).run()
+    }
 
 
 def test_more_time_buys_more_search_and_a_better_score(open_search, tmp_path):

@@ -17,7 +17,7 @@ from trainables.models.lightgcn import LightGCNParams
 
 def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     scheduler = open_search({"epochs": "7", "l2": {"low": 0.5, "high": 2}})
-    first, *rest = (run(scheduler, [0.1], "epochs").params for _ in range(30))
+    first, *rest = (run(scheduler, [0.1], "epochs").params for _ in range(60))
     assert first == LightGCNParams(epochs=7, l2=0.5).model_dump(
         exclude={name for name, only in LightGCNParams.conditions().items() if only.name == "loss"}
     )

@@ -11,9 +11,28 @@ from trainables.data.dataset import Interactions
 from trainables.graph import adjacency
 from trainables.ops.dropout import dropout
 from trainables.params import Choice, GraphParams, Range
-from trainables.recommender import Recommender, RecommenderParams
+from trainables.recommender import Negatives, Recommender, RecommenderParams
 
 Power = Annotated[float, Field(ge=-2, le=2)]
+
+# What the presets share.
+_SOFTMAX: dict[str, p.Value] = {
+    "embedding_dim": 128,
+    "l2": 1e-5,
+    "lr": 0.06,
+    "lr_halving": 400,
+    "adam_beta1": 0.6,
+    "batch_size": 32768,
+    "sampling": "pairs",
+    "loss": "softmax",
+    "negatives": 128,
+    "negative_groups": 64,
+    "receiver_power": 0.6,
+    "sender_power": 0.3,
+    "own_weight": 0.0,
+    "averaging": True,
+}
+_SPARSE = _SOFTMAX | {"batch_size": 4096, "temperature": 0.2}
 
 
 class LightGCNParams(RecommenderParams, GraphParams):
@@ -21,8 +40,9 @@ class LightGCNParams(RecommenderParams, GraphParams):
     layers: Annotated[p.Layers, Range(1, 4)] = 3
     l2: Annotated[p.L2, Range(1e-6, 1e-2, log=True)] = 1e-4
     dropout: Annotated[p.Dropout, Range(0, 0.5)] = 0.0
-    edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.5), p.PROPAGATING] = 0.0
-    self_loops: Annotated[p.SelfLoops, Choice((False, True)), p.PROPAGATING] = False
+    edge_dropout: Annotated[p.EdgeDropout, p.PROPAGATING] = 0.0
+    self_loops: Annotated[p.SelfLoops, p.PROPAGATING] = False
+    negatives: Annotated[Negatives, Choice((128, 512))] = 512
     lr: Annotated[p.LearningRate, Range(5e-3, 0.1, log=True)] = 1e-3
     # At the published rate it stays level for dozens of epochs, more than once.
     patience: p.Patience = 100
@@ -40,23 +60,18 @@ class LightGCNParams(RecommenderParams, GraphParams):
     ] = 1.0
 
     presets = (
-        {
-            "embedding_dim": 128,
-            "l2": 1e-5,
-            "lr": 0.06,
-            "lr_halving": 400,
-            "adam_beta1": 0.6,
-            "batch_size": 32768,
-            "sampling": "pairs",
-            "loss": "softmax",
-            "negatives": 128,
-            "negative_groups": 64,
-            "norm_power": 0.45,
-            "receiver_power": 0.6,
-            "sender_power": 0.3,
-            "own_weight": 0.0,
-            "averaging": True,
-        },
+        _SOFTMAX | {"layers": 2, "dropout": 0.15, "temperature": 0.13},
+        _SOFTMAX
+        | {"l2": 4e-6, "lr": 0.074, "receiver_power": 0.74}
+        | {"norm_power": 0.07, "popularity_power": 0.04},
+        _SPARSE
+        | {"l2": 1.5e-6, "dropout": 0.3, "lr": 0.087, "sender_power": 0.16, "own_weight": 0.14}
+        | {"negative_weight": 1.13, "top_focus": 1.4, "norm_power": 0.83, "popularity_power": 0.08},
+        _SOFTMAX | {"negatives": 512, "own_weight": 0.14, "top_focus": 0.3, "norm_power": 0.07},
+        _SPARSE
+        | {"dropout": 0.35, "lr": 0.1, "lr_halving": 100, "receiver_power": 0.55}
+        | {"top_focus": 0.9, "norm_power": 0.5, "popularity_power": 0.16},
+        # None of those suits a search that is held to `loss=bpr`.
         {
             "embedding_dim": 128,
             "layers": 2,
@@ -64,15 +79,6 @@ class LightGCNParams(RecommenderParams, GraphParams):
             "dropout": 0.2,
             "lr": 0.035,
             "batch_size": 16384,
-            "averaging": True,
-        },
-        {
-            "embedding_dim": 128,
-            "layers": 4,
-            "l2": 3e-4,
-            "lr": 0.03,
-            "batch_size": 16384,
-            "sampling": "pairs",
             "averaging": True,
         },
     )

@@ -28,7 +28,7 @@ class NGCFParams(RecommenderParams, GraphParams):
     l2: Annotated[p.L2, Range(1e-5, 5e-2, log=True)] = 1e-5
     dropout: Annotated[p.Dropout, Range(0, 0.6), p.PROPAGATING] = 0.1
     edge_dropout: Annotated[p.EdgeDropout, Range(0, 0.6), p.PROPAGATING] = 0.0
-    self_loops: Annotated[p.SelfLoops, Choice((False, True)), p.PROPAGATING] = False
+    self_loops: Annotated[p.SelfLoops, p.PROPAGATING] = False
     lr: Annotated[p.LearningRate, Range(2e-3, 2e-2, log=True)] = 1e-4
     batch_size: Annotated[BatchSize, Choice((4096, 8192, 16384, 32768))] = 1024
     epochs: p.Epochs = 400
