@@ -6,8 +6,12 @@ from unittest import mock
 import pytest
 from ray.exceptions import OutOfMemoryError
 
-from search.execution.resources import Slot
+from search.execution.capacity import Capacity
+from search.execution.resources import Demand, Machines, Slot
+from search.execution.trainable import REPORT, ModelTrainable
 from search.execution.tune import _Bridge, _Live
+from search.tuning.messages import TrialReport
+from trainables.errors import SearchError
 
 
 @pytest.mark.parametrize(
@@ -42,3 +46,36 @@ def test_actors_that_are_slow_to_start_are_not_all_cancelled():
         bridge.free = 1
         new_trials.append(bridge.suggest(name) is not None)
     assert new_trials == [False, True, True]
+
+
+def test_a_worker_that_cannot_use_its_gpu_is_named_once(monkeypatch):
+    monkeypatch.setattr("search.execution.tune.log.warning", (warnings := []).append)
+    bridge = _Bridge(mock.Mock(), mock.Mock(slot=Slot(1, 1)), mock.Mock(), mock.Mock())
+    bridge.live["a"], counts = _Live(0, 0, None), []
+    for device in ("cuda", "cpu", "cpu"):
+        report = TrialReport(seconds=1, device=device, gpus=["0"])
+        bridge.goes_on(mock.Mock(trial_id="a"), {REPORT: report})
+        counts.append(len(warnings))
+    assert counts == [0, 1, 1]
+
+
+def test_a_worker_starts_its_device_before_any_trial_is_timed(monkeypatch):
+    monkeypatch.setattr("ray.get_gpu_ids", lambda: [0])
+    monkeypatch.setattr("ray.get_runtime_context", mock.Mock())
+    monkeypatch.setattr("trainables.runtime.device_like", lambda wanted: wanted)
+    monkeypatch.setattr("search.execution.executor.warm_up", (warmed := []).append)
+    ModelTrainable.setup(worker := mock.Mock(), {}, data=mock.Mock())
+    assert warmed == [worker.device] == ["cuda"]
+
+
+@pytest.mark.parametrize(("labels", "minutes"), [({}, 1), ({"ray.io/node-group": "head"}, 20)])
+def test_the_wait_for_a_node_ends_and_says_why(labels, minutes, monkeypatch):
+    now = [0.0]
+    clock = mock.Mock(monotonic=lambda: now[0], sleep=lambda _: now.__setitem__(0, now[0] + 7))
+    monkeypatch.setattr("search.execution.capacity.time", clock)
+    monkeypatch.setattr("search.execution.capacity.Vacancies", mock.Mock())
+    monkeypatch.setattr("ray.nodes", lambda: [{"Alive": True, "Resources": {}, "Labels": labels}])
+    with pytest.raises(SearchError, match="a trial asks for 1 core") as raised:
+        Capacity(Machines(address="127.0.0.1:1"), Demand()).await_room(lambda: False, 4)
+    assert 60 * minutes < now[0] <= 60 * minutes + 7
+    assert ("quota" in str(raised.value)) == bool(labels)
