@@ -17,6 +17,7 @@ from trainables.data.dataset import (
     Network,
     Pairs,
     Survey,
+    TrainingData,
     distinct,
     keys_of,
     no_pairs,
@@ -24,16 +25,18 @@ from trainables.data.dataset import (
 from trainables.data.ids import number_ids
 from trainables.data.non_edges import held_out_non_edges
 from trainables.data.readers.pairs import Events
+from trainables.data.row_details import row_details
 from trainables.data.scaling import scale_columns
 from trainables.data.sides import find_nodes, has_two_sides, number_nodes
 from trainables.data.source import Source
-from trainables.data.splits import carve, deal, settle_split
+from trainables.data.splits import carve, deal, settle_split, span_text
 from trainables.errors import InputError
 
 # Sparse matrices here have 32-bit indices, and each pair is stored in both directions.
 MAX_PAIRS = 10**9
 MIN_PAIRS = 10
 SIDES_IGNORED = "the graph looks as if it had two sides, and is read as one (--no-bipartite)"
+_NOTHING_LACKING = "too little data to learn from: every user has every item"
 
 Features = Callable[[pd.Index], tuple[pd.Index, csr_array]]
 
@@ -44,6 +47,7 @@ def build_interactions(tables: Sequence[Events], source: Source, survey: Survey)
     rows = np.stack([user, item], axis=1, dtype=np.int32, casting="unsafe")
     del user, item
     source, (train, valid, test) = _three_parts(rows, tables, source, survey, graph=False)
+    found = row_details(rows, tables, (train, valid, test), source)
 
     ids, test_only, ordered = {}, {}, []
     for side, (name, side_ids) in enumerate({"users": users, "items": items}.items()):
@@ -56,14 +60,24 @@ def build_interactions(tables: Sequence[Events], source: Source, survey: Survey)
         number = np.where(known, known.cumsum(), known.sum() + (~known).cumsum()) - 1
         for part in (train, valid, test):
             part[:, side] = number[part[:, side]]
+        if found:
+            gaps = (~known & ~present).cumsum() * ~known
+            rows[:, side] = (number - gaps)[rows[:, side]]
         early, late = side_ids[known], side_ids[present & ~known]
         ids[name], test_only[name] = early.tolist(), late.tolist()
         ordered.append(early.append(late))
     survey.totals["interactions"] = len(train) + len(valid) + len(test)
-    shape = {name: len(known_ids) for name, known_ids in ids.items()}
+    first, second, third = (found.of_part(rows, index) if found else None for index in range(3))
     return Dataset(
-        training=Interactions(**shape, train=train, valid=HeldOut(valid)),
-        test=HeldOut(distinct(test)),
+        training=Interactions(
+            users=len(ids["users"]),
+            items=len(ids["items"]),
+            train=train,
+            valid=HeldOut(valid, details=second),
+            details=first.of(train) if first else None,
+            serves_cold_users=source.cold_users == "fallback",
+        ),
+        test=HeldOut(distinct(test), details=third),
         ids=ids,
         source=source,
         carved=len(tables) == 2,
@@ -163,6 +177,17 @@ def _unwanted(
     return distinct(pairs[(pairs >= 0).all(axis=1)])
 
 
+def why_untrainable(data: TrainingData) -> str | None:
+    if len(data.train) < MIN_PAIRS:
+        return f"too little data: {len(data.train)} distinct pairs, where {MIN_PAIRS} is the least"
+    return _NOTHING_LACKING if isinstance(data, Interactions) and _lack_nothing(data) else None
+
+
+def _lack_nothing(data: Interactions) -> bool:
+    degrees = np.bincount(data.train[:, 0], minlength=data.users)
+    return not ((degrees > 0) & (degrees < data.items)).any()
+
+
 def why_untunable(dataset: Dataset) -> str | None:
     data, test = dataset.training, dataset.test
     pairs = len(data.train) + len(data.valid.pairs) + len(test.pairs)
@@ -173,10 +198,9 @@ def why_untunable(dataset: Dataset) -> str | None:
         if not len(part):
             return f"too little data: the {name} part has no pairs of its own"
     if isinstance(data, Interactions):
-        degrees = np.bincount(data.train[:, 0], minlength=data.users)
-        if not ((degrees > 0) & (degrees < data.items)).any():
-            return "too little data to learn from: every user has every item"
-        if not degrees[data.valid.pairs[:, 0]].any():
+        if _lack_nothing(data):
+            return _NOTHING_LACKING
+        if not data.trained()[0][data.valid.pairs[:, 0]].any():
             return "too little data to tune on: no validation user has a training pair"
     elif any(len(held.negatives) < len(held.pairs) for held in (data.valid, test)):
         return "the graph is too dense: it has fewer non-edges than held-out edges"
@@ -210,6 +234,8 @@ def _three_parts(
             source = source.model_copy(update={"split": split})
             survey.notes += [reason] if reason else []
         part = deal(pairs, times, source, graph=graph)
+        if source.holdout and times is not None and len(times):
+            survey.notes.append(f"split by --holdout {source.holdout}; {span_text(times)}")
         return source, [pairs[part == index] for index in range(3)]
 
     parts = [pairs for pairs, _ in merged]

@@ -10,27 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from trainables.data.details import Details, joined
+from trainables.data.pair_keys import Pairs as Pairs
+from trainables.data.pair_keys import distinct as distinct
+from trainables.data.pair_keys import keys_of as keys_of
+from trainables.data.pair_keys import no_pairs as no_pairs
 from trainables.data.source import Source
 
 Task = Literal["recommend", "link"]
-# Rows of (user, item), or of (node, higher node): distinct and sorted.
-Pairs = NDArray[np.int32]
-
-
-def no_pairs() -> Pairs:
-    return np.empty((0, 2), np.int32)
-
-
-def keys_of(pairs: NDArray[np.integer]) -> NDArray[np.int64]:
-    """One number for each pair, in the pairs' own order."""
-    return pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1]
-
-
-def distinct(pairs: NDArray[np.integer]) -> Pairs:
-    """Sorted, and without repeats."""
-    keys = np.sort(keys_of(pairs))
-    keys = keys[np.diff(keys, prepend=-1) != 0]
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1, dtype=np.int32, casting="unsafe")
 
 
 @dataclass(frozen=True)
@@ -39,21 +26,27 @@ class HeldOut:
 
     pairs: Pairs = field(default_factory=no_pairs)
     negatives: Pairs = field(default_factory=no_pairs)
+    details: Details | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingData:
     train: Pairs
     valid: HeldOut
+    # Of the training pairs, where a recommender's data has times, counts, kinds or repeats.
+    details: Details | None = None
 
     def merged(self) -> Self:
         """The same data with the validation pairs moved into training."""
         train = distinct(np.concatenate([self.train, self.valid.pairs]))
-        return replace(self, train=train, valid=HeldOut())
+        details = joined(self.details, self.valid.details)
+        return replace(self, train=train, valid=HeldOut(), details=details and details.of(train))
 
-    def including(self, test: Pairs) -> Self:
+    def including(self, test: Pairs, details: Details | None = None) -> Self:
         """The same with these pairs too."""
-        return replace(self, valid=HeldOut(np.concatenate([self.valid.pairs, test]))).merged()
+        pairs = np.concatenate([self.valid.pairs, test])
+        held = HeldOut(pairs, details=joined(self.valid.details, details))
+        return replace(self, valid=held).merged()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,10 +55,12 @@ class Interactions(TrainingData):
 
     users: int
     items: int
+    # In validation and test, a user without a training pair is scored on the fallback list.
+    serves_cold_users: bool = False
 
-    def including(self, test: Pairs) -> Self:
+    def including(self, test: Pairs, details: Details | None = None) -> Self:
         users, items = np.maximum(test.max(0, initial=0) + 1, (self.users, self.items)).tolist()
-        return replace(super().including(test), users=users, items=items)
+        return replace(super().including(test, details), users=users, items=items)
 
     def trained(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Which users, and which items, have a training pair. A model knows no others."""
@@ -111,7 +106,10 @@ class Survey:
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """Test pairs may number users and items beyond those that `training` and `ids` know."""
+    """Test pairs may number users and items beyond those that `training` and `ids` know.
+
+    Their details are numbered as `test_pairs` are.
+    """
 
     training: TrainingData
     test: HeldOut
@@ -146,9 +144,22 @@ class Dataset:
         """Those pairs change the lists but no score, so the fingerprint leaves them out."""
         return hashlib.sha256(self.unwanted.tobytes()).hexdigest()[:16]
 
+    @cached_property
+    def details_digest(self) -> str | None:
+        """Of the times and amounts. Folders older than they are have fingerprints without them."""
+        parts = self.training.details, self.training.valid.details, self.test.details
+        digest = hashlib.sha256()
+        for array in (array for part in parts if part for array in part.arrays().values()):
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:16] if any(parts) else None
+
     def whole(self) -> TrainingData:
         """All three parts as training pairs, for the model that is served."""
-        return self.training.including(self.test_pairs)
+        return self.training.including(self.test_pairs, self.test.details)
+
+    def unsplit(self) -> "Dataset":
+        """The same data with nothing held out."""
+        return replace(self, training=self.whole(), test=HeldOut(), ids=self.all_ids, test_only={})
 
     @cached_property
     def fingerprint(self) -> str:
@@ -160,6 +171,8 @@ class Dataset:
             arrays += [data.features.data, data.features.indices.astype(np.int32)]
             arrays += [data.features.indptr.astype(np.int64)]
             arrays += [np.array([data.left], np.int64)] if data.left else []
+        elif getattr(data, "serves_cold_users", False):
+            arrays += [np.ones(1, np.int32)]  # such scores compare with no others
         digest = hashlib.sha256(json.dumps([self.ids, [a.shape for a in arrays]]).encode())
         for array in arrays:
             digest.update(np.ascontiguousarray(array).data)

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from trainables.data.readers.cells import line_error
+from trainables.errors import InputError
 
 _WHOLE_WITH_POINT = r"\d+[.,]0{1,2}|\d+\.0+"
 _GROUPED = "[1-9]\\d{0,2}([,.' \u00a0\u202f]\\d{3})+"
@@ -43,15 +44,28 @@ def respell(ids: pd.Series, spellings: dict[str, str]) -> pd.Series:
 
 def as_ids(values: Any, known: pd.Index) -> pd.Index:
     """Numbers, tensors or text as ids, each spelt as in `known` if it is there."""
-    if not (isinstance(values, pd.Series) and values.dtype == "str"):
+    if not (isinstance(values, pd.Series) and values.dtype == "str" and not values.hasnans):
         values = values.reshape(-1).tolist() if hasattr(values, "detach") else values
-        values = [str(one.item() if hasattr(one, "detach") else one).strip() for one in values]
+        values = [_as_id(one, known) for one in values]
     ids = pd.Series(values, dtype="str")
     if not (found := ids.str.isascii()).all() and not (found := found | ids.isin(known)).all():
         spellings: dict[str, str] = {}
         respell(known.to_series(), spellings)
         ids = ids.where(found, respell(ids, spellings))
     return pd.Index(ids)
+
+
+def _as_id(value: Any, known: pd.Index) -> str:
+    if not isinstance(value, str):
+        value = value.item() if hasattr(value, "detach") else value
+        if pd.api.types.is_list_like(value) or isinstance(value, bytes) or pd.isna(value):
+            raise InputError(f"{value!r:.60} is not an id: give text or a whole number")
+        # A column of whole numbers turns into floats when it has a gap.
+        if isinstance(value, float | np.floating) and value % 1 == 0 and str(value) not in known:
+            value = int(value)
+    if not (text := str(value).strip()):
+        raise InputError("an id is blank")
+    return text
 
 
 def as_pairs(pairs: Any) -> pd.DataFrame:

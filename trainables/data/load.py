@@ -32,8 +32,15 @@ def load(source: Source, task: Task) -> Dataset:
     if task == "recommend":
         source.refuse("only link models take node features", "features", "scale_features")
         source.refuse("it is for link models", "bipartite", "non_edges")
-    elif source.split in ("user", "leave-one-out"):
-        source.refuse("a graph is split at random or by time", "split")
+    else:
+        source.refuse("it is for recommenders", "weights", "cold_users")
+        if source.split in ("user", "leave-one-out"):
+            source.refuse("a graph is split at random or by time", "split")
+    if source.holdout:
+        source.refuse("--holdout says how long the parts are", "ratios")
+        if source.split not in (None, "time"):
+            source.refuse(f"it splits by time, and --split is {source.split}", "holdout")
+        source = source.model_copy(update={"split": "time"})
     if source.split == "leave-one-out":
         source.refuse("leave-one-out holds out one pair a user", "ratios")
     if not source.features:
@@ -63,7 +70,7 @@ def load(source: Source, task: Task) -> Dataset:
 
 def _named(source: Source, task: Task, survey: Survey) -> Dataset:
     name = source.location
-    source.refuse(f"{name} is not a file of yours", *_READING)
+    source.refuse(f"{name} is not a file of yours", *_READING, "weights")
     if name in PUBLIC and PUBLIC[name].task != task:
         suited = [other for other, public in PUBLIC.items() if public.task == task]
         raise InputError(f"{name} does not suit this model; try {' or '.join(suited)}")
@@ -76,7 +83,7 @@ def _named(source: Source, task: Task, survey: Survey) -> Dataset:
 
     source.refuse(f"{name} has no ratings", "min_rating")
     if source.split in ("time", "latest"):
-        source.refuse(f"{name} has no times", "split")
+        source.refuse(f"{name} has no times", "holdout", "split")
     if task == "recommend":
         table = sample_interactions()
         survey.rows = len(table)
@@ -102,7 +109,7 @@ def _given_split(
     task: Task,
     survey: Survey,
 ) -> list[Events]:
-    source.refuse("a folder's split is used as given", "k_core")
+    source.refuse("a folder's split is used as given", "k_core", "holdout")
     if source.split != "random":
         source.refuse("a folder's split is used as given", "split")
     if "valid" in split:
@@ -115,7 +122,10 @@ def _given_split(
     tables: list[Events] = []
     for paths in split.values():
         like = tables[0].layout if tables else None
-        tables.append(read_events(_opened(paths, folder, source), source, task, survey, like))
+        # Validation that is drawn from the train file at random could not judge recency.
+        timed = task == "recommend" and "valid" in split
+        files = _opened(paths, folder, source)
+        tables.append(read_events(files, source, task, survey, like, wants_times=timed))
     return tables
 
 

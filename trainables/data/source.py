@@ -1,6 +1,7 @@
 """Where data comes from and how it is read and split: enough to get the same parts again."""
 
 import codecs
+import math
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from trainables.data.datasets.registry import PUBLIC
+from trainables.data.holdout import Holdout
 from trainables.errors import InputError, unknown
 
 SAMPLE = "sample"
@@ -49,6 +51,9 @@ class Source(BaseModel):
         "dmy|mdy", "how to read dates such as 01/02/2024"
     )
     events: str | None = _flag("KIND,KIND", "the kinds of event that count, such as purchase,cart")
+    weights: str | None = _flag(
+        "COLUMN|KIND=N,...", "what a row counts for: a column of counts, or as in purchase=5,cart=2"
+    )
     min_rating: float | None = _flag("X", "keep rows rated X or more")
     k_core: int = _flag("N", "keep users and items, or nodes, that have N pairs or more", 0, ge=0)
     # These three are None until the data has settled them.
@@ -65,6 +70,16 @@ class Source(BaseModel):
     ratios: tuple[float, float, float] = _flag(
         "A/B/C", "train, validation and test shares (default: 80/10/10)", (0.8, 0.1, 0.1)
     )
+    holdout: str | None = _flag(
+        "TIME|DATES",
+        "split by time: validation and test last 7d each, or 14d,7d; "
+        "or begin on 2024-05-01,2024-05-08",
+    )
+    cold_users: Literal["miss", "fallback"] = _flag(
+        "miss|fallback",
+        "score held-out users who have no history as misses (default), or on the fallback list",
+        "miss",
+    )
     split_seed: int = _flag("N", "decides the split (default: 0)", 0, ge=0)
 
     @field_validator("separator")
@@ -72,15 +87,32 @@ class Source(BaseModel):
     def _spelt_out(cls, text: str | None) -> str | None:
         return text and _SEPARATOR_NAMES.get(text, text)
 
-    @field_validator("events", "id_column", mode="before")
+    @field_validator("events", "id_column", "weights", mode="before")
     @classmethod
     def _as_typed(cls, value: Any) -> Any:
-        """From Python, these may be lists or numbers."""
+        """From Python, these may be lists, mappings or numbers."""
+        if isinstance(value, dict):
+            value = [f"{name}={number}" for name, number in value.items()]
         if isinstance(value, list | tuple | set):
             value = ",".join(sorted(map(str, value)))
         if value is not None and not str(value).strip(", "):
             raise ValueError("it names nothing")
         return value if value is None else str(value)
+
+    @field_validator("weights")
+    @classmethod
+    def _readable_weights(cls, text: str | None) -> str | None:
+        _weighting(text)
+        return text
+
+    @field_validator("holdout", mode="before")
+    @classmethod
+    def _readable_holdout(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        Holdout.parse(text)
+        return text
 
     @field_validator("encoding")
     @classmethod
@@ -122,11 +154,29 @@ class Source(BaseModel):
         """`--columns` lists the columns, and so says that the others have no role."""
         return bool(self.columns) and "=" not in str(self.columns)
 
+    @property
+    def weighting(self) -> tuple[str | None, dict[str, float]]:
+        """The column that `--weights` names, and what it says that each kind of event is worth."""
+        return _weighting(self.weights)
+
     def refuse(self, reason: str, *fields: str) -> None:
         """A flag that would have no effect is an error, not a silence."""
         for name in fields:
             if getattr(self, name) != Source.model_fields[name].default:
                 raise InputError(f"--{name.replace('_', '-')} does not apply: {reason}")
+
+
+def _weighting(text: str | None) -> tuple[str | None, dict[str, float]]:
+    entries = [entry.strip() for entry in (text or "").split(",") if entry.strip()]
+    columns = [entry for entry in entries if "=" not in entry]
+    kinds = [entry.lower().rpartition("=") for entry in entries if "=" in entry]
+    try:
+        worth = {kind.strip(): float(number) for kind, _, number in kinds}
+    except ValueError:
+        worth = {"": math.nan}
+    if len(columns) > 1 or not all(1e-6 <= number <= 1e6 for number in worth.values()):
+        raise ValueError("name one column, or give kinds numbers above 0, as in purchase=5,cart=2")
+    return next(iter(columns), None), worth
 
 
 READING_FIELDS = [name for name in Source.model_fields if name != "location"]

@@ -1,10 +1,14 @@
 """Which part each pair goes to: 0 for train, 1 for validation, 2 for test."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 from numpy.typing import NDArray
 
 from trainables.data.dataset import Pairs
+from trainables.data.holdout import Holdout
 from trainables.data.source import Source
+from trainables.data.times import DAY, Times, as_seconds, end_of
 
 Parts = NDArray[np.int8]
 # A cut in time must leave this many held-out users with a history, or this share of all users.
@@ -15,6 +19,8 @@ def deal(
     pairs: Pairs, times: NDArray[np.float64] | None, source: Source, *, graph: bool = False
 ) -> Parts:
     """`pairs` are distinct and sorted, so the order of a file's rows decides nothing."""
+    if source.holdout and times is not None:
+        return _by_holdout(as_seconds(times), Holdout.parse(source.holdout))
     rng = np.random.default_rng(source.split_seed)
     _, valid_share, test_share = source.ratios
     if source.split in ("random", "time"):
@@ -45,6 +51,21 @@ def deal(
     parts = np.empty(len(pairs), np.int8)
     parts[order] = (from_end <= held[user]).astype(np.int8) + (from_end <= tests[user])
     return parts
+
+
+def _by_holdout(times: Times, holdout: Holdout) -> Parts:
+    if holdout.dated:
+        return (times >= holdout.valid).astype(np.int8) + (times >= holdout.test)
+    age = end_of(times) - times if len(times) else times
+    return (age < holdout.valid + holdout.test).astype(np.int8) + (age < holdout.test)
+
+
+def span_text(times: Times) -> str:
+    """What `--holdout` has to cut."""
+    seconds = as_seconds(times)
+    ends = np.clip([seconds.min(), end_of(seconds)], -1e10, 1e11)
+    first, last = (datetime.fromtimestamp(end, UTC).date() for end in ends)
+    return f"the times run from {first} to {last} (UTC), {np.ptp(ends) / DAY:,.1f} days"
 
 
 def carve(count: int, source: Source) -> Parts:

@@ -34,18 +34,19 @@ def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def short_form(source: Source, dataset: Dataset) -> str:
-    return _head(source, dataset, survey(source, dataset))
+def short_form(source: Source, dataset: Dataset, *, split: bool = True) -> str:
+    return _head(source, dataset, survey(source, dataset), split)
 
 
-def _head(source: Source, dataset: Dataset, facts: dict[str, Any]) -> str:
+def _head(source: Source, dataset: Dataset, facts: dict[str, Any], split: bool = True) -> str:
     kind = " (synthetic: generated, not real data)" if source.synthetic else ""
     carved = " (valid is carved from the train file)" if dataset.carved else ""
     lines = [f"Data: {source.name}{kind}: {_counts(dataset.survey.totals)}", *facts["files"]]
     if facts["dropped"]:
         lines.append(f"of {facts['rows']:,} rows, left out: {_counts(facts['dropped'])}")
-    lines.append(f"split: {_counts(facts['split'])}{carved}")
-    return "\n  ".join([*lines, *facts["notes"]])
+    lines += [f"split: {_counts(facts['split'])}{carved}"] * split
+    notes = [note for note in facts["notes"] if split or not note.startswith("split by")]
+    return "\n  ".join([*lines, *notes])
 
 
 def long_form(source: Source, dataset: Dataset) -> str:

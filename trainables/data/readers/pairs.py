@@ -8,7 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from trainables.data.dataset import Survey, Task
+from trainables.data.details import Amounts
 from trainables.data.readers.ambiguity import mirror_images
+from trainables.data.readers.amounts import read_amounts
 from trainables.data.readers.archive import File
 from trainables.data.readers.cells import LINES_PER_FILE, NoRowsError, plain
 from trainables.data.readers.columns import EDGES, INTERACTIONS, Roles, assign, column_names
@@ -41,6 +43,7 @@ class Events:
     unwanted: tuple[pd.Series, pd.Series] | None = None
     # The file says that its two columns are the two sides of a graph.
     two_sided: bool = False
+    amounts: Amounts | None = None
 
 
 def read_events(
@@ -51,10 +54,12 @@ def read_events(
     like: Layout | None = None,
     *,
     every_row: bool = False,
+    wants_times: bool = False,
 ) -> Events:
     """One file, or the parts of one table. With `every_row`, ratings, labels and times are unread.
 
     `like` is the train file's layout: a held-out file is often too small to show its own.
+    With `wants_times`, times that the split does not need are read too, if they can be.
     """
     roles = EDGES if task == "link" else INTERACTIONS
     pair = first, second = tuple(roles)[:2]
@@ -85,9 +90,16 @@ def read_events(
     if not keep.all():
         events.left, events.right = left[keep], right[keep]
         events.unwanted = left[~keep], right[~keep]
+    table = _only(table, keep)
+    if task == "recommend" and not every_row:
+        events.amounts = read_amounts(table, chosen, source, survey, held_out=bool(like))
     if "time" in chosen and source.split not in ("random", "user"):
-        text = table.rows[chosen["time"]]
-        events.times = _times(text if keep.all() else text[keep], table, source, survey)
+        events.times = _times(table.rows[chosen["time"]], table, source, survey)
+    elif "time" in chosen and wants_times:
+        try:
+            events.times = _times(table.rows[chosen["time"]], table, source, survey)
+        except InputError as error:
+            survey.notes.append(f"the times are not used: {error}")
     elif source.split in ("time", "latest"):
         raise InputError(f"{cells.name} has no time column to split by; name one with --columns")
     return events
