@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trainables.data.dataset import Pairs
@@ -17,8 +19,15 @@ def below(limits: Tensor, rng: torch.Generator) -> Tensor:
 class TripleSampler:
     """Columns of (user, one of their items, an item they lack), items numbered after the users."""
 
-    def __init__(self, pairs: Pairs, users: int, items: int, rng: torch.Generator) -> None:
-        """`pairs` are distinct and sorted."""
+    def __init__(
+        self,
+        pairs: Pairs,
+        users: int,
+        items: int,
+        rng: torch.Generator,
+        weights: NDArray[np.float64] | None = None,
+    ) -> None:
+        """`pairs` are distinct and sorted. `weights` multiply the odds that each is drawn."""
         self.users, self.items, self.rng = users, items, rng
         self.epoch_size = len(pairs)
         user, item = torch.tensor(pairs.T, dtype=torch.int64, device=rng.device)
@@ -31,13 +40,16 @@ class TripleSampler:
         # How many items the user lacks below each one they have, made ascending across users.
         position = torch.arange(len(self.user), device=rng.device) - self.start[self.user]
         self.gaps = self.user * items + self.item - position
+        self.weights = None if weights is None else torch.tensor(weights, device=rng.device)[keep]
 
     def epoch(
         self, batch_size: int, by: Literal["pairs", "users"], negatives: bool = True
     ) -> Iterator[Tensor]:
         """As many samples as there are pairs: each pair once, or users drawn uniformly."""
         rng, device = self.rng, self.rng.device
-        if by == "pairs":
+        if self.weights is not None:
+            entries = self._by_odds(self.weights / (self.degree[self.user] if by == "users" else 1))
+        elif by == "pairs":
             entries = torch.randperm(self.epoch_size, generator=rng, device=device) % len(self.user)
         else:
             draws = torch.randint(
@@ -56,6 +68,15 @@ class TripleSampler:
         """Drawn uniformly, whoever has them."""
         rng = self.rng
         return self.users + torch.randint(self.items, (count,), generator=rng, device=rng.device)
+
+    def _by_odds(self, odds: Tensor) -> Tensor:
+        """Evenly spaced draws, shuffled: a pair comes as often as its odds say, within 1."""
+        rng, size = self.rng, self.epoch_size
+        # Whole numbers, whose sums are the same in any order and on any device.
+        ends = (odds / odds.max() * 2**30).ceil().long().cumsum(0)
+        step = ends[-1] // size
+        spots = torch.randperm(size, generator=rng, device=rng.device) * step + below(step, rng)
+        return torch.searchsorted(ends, spots, right=True)
 
     def _lacking(self, user: Tensor) -> Tensor:
         """The user's n-th missing item is n plus the number of their items that come before it."""

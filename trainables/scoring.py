@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,6 +62,12 @@ class Dot(Scorer):
 class SparseDot(Scorer):
     def __init__(self, users: csr_array, items: csr_array) -> None:
         self.users, self.items, self.by_feature = users, items, items.T.tocsr()
+
+    def of_users(self, users: csr_array) -> "SparseDot":
+        """The same items, for other users."""
+        other = copy(self)
+        other.users = users
+        return other
 
     def columns(self, users: Tensor) -> Tensor:
         rows, shape = self.users[users.cpu().numpy()], (self.items.shape[0], len(users))

@@ -1,5 +1,6 @@
 """EASE: Steck 2019, arXiv 1905.03375."""
 
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -10,13 +11,13 @@ from torch import Tensor
 
 from trainables.data.dataset import Interactions
 from trainables.evaluation.metrics import Metric
-from trainables.graph import ones_at
-from trainables.model import Model
+from trainables.history_model import Fit, HistoryModel
 from trainables.ops.item_blocks import OWN_SHARE, item_blocks
-from trainables.params import OwnMeaning, Params, Range, Unless, Value
+from trainables.params import OwnMeaning, Range, Unless, Value
 from trainables.reuse import reused
 from trainables.scoring import Computed, Scorer, SparseDot
 from trainables.sparse import SparseMatrix
+from trainables.weighting import HistoryParams
 
 Power = Annotated[float, Field(ge=-1, le=1)]
 _ROWS = 1024
@@ -27,7 +28,7 @@ _BLOCK = 2048
 _DENSE_BYTES, _DENSE_SECONDS = 4e9, 30.0
 
 
-class EASEParams(Params):
+class EASEParams(HistoryParams):
     l2: Annotated[
         float, Field(gt=0, description="the ridge penalty"), Range(5, 5000, log=True), OwnMeaning()
     ] = 500.0
@@ -59,17 +60,15 @@ class EASEParams(Params):
     )
 
 
-class EASE(Model):
+class EASE(HistoryModel):
     """With `P = (X^T X + l2 I)^-1`, the scores are `R S (I - P / diag(P)) S^-1`.
 
     `X = U^(-b/2) R D^(-g/2)` and `S = D^(a - g/2)`, for the users' and the items' degrees `U` and
     `D`, each over its mean. As published, the three powers are 0.
     """
 
-    task = "recommend"
     Params = EASEParams
     params: EASEParams
-    data: Interactions
 
     @classmethod
     def settings_on(
@@ -106,21 +105,30 @@ class EASE(Model):
         votes = len(data.train) * min(params.weights_kept, side)
         return 2e-11 * blocks * side**3 + 2e-8 * shared + 1e-8 * votes + ranking
 
-    def scorer(self) -> Scorer:
+    def fit(self, held: csr_array) -> Fit:
         data, params = self.data, self.params
-        held = ones_at(data.train, data.users, data.items)
         users, items = (np.maximum(held.sum(side), 1) for side in (1, 0))
         users, items = users / users.mean(), items / items.mean()
         scaled = _scaled(held, users ** (-params.user_power / 2), items ** (-params.l2_power / 2))
         lift = items ** (params.item_power - params.l2_power / 2)
         if params.block:
-            return SparseDot(held, _scaled(self._sparse_weights(held, scaled), 1 / lift, lift))
-        asked = SparseMatrix.from_scipy(_scaled(held, users**0, lift), self.device)
-        drop = torch.tensor(1 / lift).to(asked.values)
+            sparse = _scaled(self._sparse_weights(held, scaled), 1 / lift, lift)
+            return SparseDot(held, sparse).of_users
+        device = self.device
+        drop = torch.tensor(1 / lift).to(device, torch.get_default_dtype())
+
+        def lifted(rows: csr_array) -> SparseMatrix:
+            return SparseMatrix.from_scipy(_scaled(rows, np.ones(rows.shape[0]), lift), device)
+
         if data.items <= data.users:
             weights = self._inverse(scaled.T.tocsr())
             weights.div_(-weights.diagonal() / drop).fill_diagonal_(0)
-            return Computed(lambda few: asked.take(few).multiply(weights).T)
+
+            def by_items(rows: csr_array) -> Scorer:
+                asked = lifted(rows)
+                return Computed(lambda few: asked.take(few).multiply(weights).T)
+
+            return by_items
 
         # With fewer users than items, the smaller `K = (X X^T + l2 I)^-1` gives the same scores:
         # by Woodbury's identity, `X P = K X` and `l2 P = I - X^T K X`.
@@ -131,11 +139,11 @@ class EASE(Model):
             rows = by_item.take(some)
             explained.append(torch.linalg.vecdot(rows.multiply(inverse), rows.dense()))
         unexplained = (1 - torch.cat(explained))[:, None]
-        undone = torch.tensor(users ** (params.user_power / 2)).to(asked.values)
+        undone = torch.tensor(users ** (params.user_power / 2)).to(drop)
 
-        def columns(few: Tensor) -> Tensor:
+        def columns(asked: SparseMatrix, trained_on: bool, few: Tensor) -> Tensor:
             own = asked.take(few).dense().T
-            if params.item_power:
+            if params.item_power or not trained_on:
                 left = by_item.multiply(inverse @ by_item.transpose().multiply(own)).sub_(own)
                 left.div_(unexplained)
             else:  # the rows of `R S` are multiples of those of `X`
@@ -143,7 +151,7 @@ class EASE(Model):
                 left.mul_(-params.l2 / unexplained)
             return left.add_(own).mul_(drop[:, None])
 
-        return Computed(columns)
+        return lambda rows: Computed(partial(columns, lifted(rows), rows is held))
 
     def _inverse(self, rows: csr_array) -> Tensor:
         if rows.shape[0] <= _KEPT_SIDE:

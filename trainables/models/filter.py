@@ -4,6 +4,8 @@ It covers GF-CF (Shen et al. 2021, arXiv 2108.07567) and ChebyCF (Kim et al. 202
 arXiv 2505.00552).
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,14 +17,15 @@ from torch import Tensor
 
 from trainables.data.dataset import Interactions
 from trainables.evaluation.metrics import Metric
-from trainables.graph import by_degrees, ones_at
-from trainables.model import Model
+from trainables.graph import by_degrees
+from trainables.history_model import Fit, HistoryModel
 from trainables.ops.spectrum import strip_width, top_vectors
 from trainables.ops.walks import Walks
-from trainables.params import Params, Range, Unless, Value
+from trainables.params import Range, Unless, Value
 from trainables.reuse import reused
 from trainables.scoring import Computed, Listed, Scorer, dots
 from trainables.sparse import SparseMatrix
+from trainables.weighting import HistoryParams
 
 Power = Annotated[float, Field(ge=-1, le=1)]
 _LOW_RANK = Unless("low_weight", 0)
@@ -31,7 +34,7 @@ _SLOW_SECONDS, _CANDIDATES, _MOST_CANDIDATES = 10.0, 200, 1000
 _SHARED_RANK = 512
 
 
-class FilterParams(Params):
+class FilterParams(HistoryParams):
     order: Annotated[
         int, Field(ge=1, le=64, description="degree of the polynomial `p`"), Range(1, 8)
     ] = 1
@@ -67,7 +70,7 @@ class FilterParams(Params):
     )
 
 
-class Filter(Model):
+class Filter(HistoryModel):
     """A user's row times `D^-b p(I - 2 G) D^b + w D^-c V V^T D^c`.
 
     `N` is `R` normalised by the roots of both degrees, `G = N^T N`, `V` holds the top eigenvectors
@@ -76,10 +79,8 @@ class Filter(Model):
     With `candidates`, all that is costly is the same for every trial, and is done once.
     """
 
-    task = "recommend"
     Params = FilterParams
     params: FilterParams
-    data: Interactions
 
     @classmethod
     def settings_on(
@@ -113,23 +114,35 @@ class Filter(Model):
             cells * (2e-9 + 1e-9 * params.order + 3e-11 * params.rank) + 2 * params.order * product
         )
 
+    @property
+    def takes_shortcut(self) -> bool:
+        return bool(self.params.candidates)
+
     def scorer(self) -> Scorer:
-        data, params = self.data, self.params
-        held = ones_at(data.train, data.users, data.items)
-        degrees = np.maximum(held.sum(0), 1)[:, None]
+        if not self.takes_shortcut:
+            return self.complete_scorer()
+        return self.freshener()(self._of_candidates(self.held()))
+
+    def _terms(self) -> Any:
+        """Of `p`, as a Chebyshev series."""
+        params = self.params
         terms: Any = chebinterpolate(
             lambda x: 0.5 - 0.5 * np.sign(x) * abs(x) ** params.flatness, params.order
         )
         if params.order == 1:
             terms = np.array([0.5, -0.5])  # a line has no plateau: it is G, whatever the flatness
-        score = self._of_candidates if params.candidates else self._of_all
-        return score(held, torch.tensor(degrees).to(self.device, torch.get_default_dtype()), terms)
+        return terms
 
-    def _of_all(self, held: csr_array, degrees: Tensor, terms: Any) -> Scorer:
-        params, lift = self.params, degrees**self.params.power
-        norm, rows = self._scaled(held, 0.5, 0.5), self._scaled(held, 0, params.power)
+    def _degrees(self, held: csr_array) -> Tensor:
+        degrees = np.maximum(held.sum(0), 1)[:, None]
+        return torch.tensor(degrees).to(self.device, torch.get_default_dtype())
 
-        def polynomial(users: Tensor) -> Tensor:
+    def fit(self, held: csr_array) -> Fit:
+        params, terms, degrees = self.params, self._terms(), self._degrees(held)
+        lift, norm = degrees**params.power, self._on_device(by_degrees(held, 0.5, 0.5))
+        divided = self._divider(held)
+
+        def polynomial(rows: SparseMatrix, users: Tensor) -> Tensor:
             # Clenshaw's recurrence. The users' rows are sparse, so adding them costs nothing.
             own = rows.take(users)
             cells = own.pattern.columns.long() * len(users) + own.pattern.rows
@@ -145,18 +158,28 @@ class Filter(Model):
             return near.mul_(lift)
 
         if not params.low_weight:
-            return Computed(polynomial)
-        _, basis = self._spectrum(held, "filter vectors", params.rank)
-        low_users = self._scaled(held, 0, params.low_power).multiply(basis)
+            return lambda rows: Computed(partial(polynomial, divided(rows, params.power)))
+        if params.candidates:
+            basis = self._shared_spectrum(held)[1][:, -params.rank :].contiguous()
+        else:
+            _, basis = self._spectrum(held, "filter vectors", params.rank)
         low_items = basis * (params.low_weight * degrees**params.low_power)
-        return Computed(lambda users: polynomial(users).addmm_(low_items, low_users[users].T))
 
-    def _of_candidates(self, held: csr_array, degrees: Tensor, terms: Any) -> Scorer:
-        params, size, device = self.params, _shared_rank(self.params), self.device
+        def with_low_rank(rows: csr_array) -> Scorer:
+            own, low = divided(rows, params.power), divided(rows, params.low_power).multiply(basis)
+            return Computed(lambda users: polynomial(own, users).addmm_(low_items, low[users].T))
+
+        return with_low_rank
+
+    def _of_candidates(self, held: csr_array) -> Scorer:
+        params, terms, degrees = self.params, self._terms(), self._degrees(held)
+        device, histories, divided = self.device, self.histories(held), self._divider(held)
         count = min(params.candidates, self.data.items)
-        values, basis = self._spectrum(held, f"filter vectors {size}", size)
+        values, basis = self._shared_spectrum(held)
+        fading = params.history_decay and (params.history_decay, params.half_life_days)
+        key = count, device, params.confidence_power, fading
         walks = reused(
-            self.data, "filter walks", (count, device), lambda: Walks.of(held, count, device)
+            self.data, "filter walks", key, lambda: Walks.of(held, count, device, histories)
         )
         # Below the known eigenvalues, `p` is taken for a line, which it meets half-way: a multiple
         # of `G`. Its value at 0 is left out, since that only scores the user's own items.
@@ -167,7 +190,7 @@ class Filter(Model):
         scores = walks.scores(params.power).mul_((slope * degrees**params.power).take(walks.items))
 
         def add_low_rank(vectors: Tensor, gains: Tensor, power: float) -> None:
-            rows, lift = self._scaled(held, 0, power), degrees**power
+            rows, lift = divided(histories, power), degrees**power
             width = strip_width(vectors)
             for strip, gain in zip(vectors.split(width, 1), gains.split(width), strict=True):
                 scores.add_(dots(rows.multiply(strip).mul_(gain), strip * lift, walks.items))
@@ -179,12 +202,30 @@ class Filter(Model):
             add_low_rank(top, torch.full_like(top[0], params.low_weight), params.low_power)
         return Listed(walks.items, scores, self.data.items)
 
-    def _scaled(self, held: csr_array, user_power: float, item_power: float) -> SparseMatrix:
-        return SparseMatrix.from_scipy(by_degrees(held, user_power, item_power), self.device)
+    def _on_device(self, matrix: csr_array) -> SparseMatrix:
+        return SparseMatrix.from_scipy(matrix, self.device)
+
+    def _divider(self, held: csr_array) -> Callable[[csr_array, float], SparseMatrix]:
+        """Divides histories by a power of their items' degrees in `held`."""
+        degrees = np.maximum(np.bincount(held.indices, minlength=held.shape[1]), 1.0)
+
+        def divided(rows: csr_array, power: float) -> SparseMatrix:
+            values = (degrees**-power)[rows.indices] * rows.data
+            return self._on_device(csr_array((values, rows.indices, rows.indptr), rows.shape))
+
+        return divided
+
+    def _shared_spectrum(self, held: csr_array) -> tuple[Tensor, Tensor]:
+        size = _shared_rank(self.params)
+        return self._spectrum(held, f"filter vectors {size}", size)
 
     def _spectrum(self, held: csr_array, name: str, rank: int) -> tuple[Tensor, Tensor]:
         key = rank, self.device
-        return reused(self.data, name, key, lambda: top_vectors(self._scaled(held, 0.5, 0.5), rank))
+
+        def build() -> tuple[Tensor, Tensor]:
+            return top_vectors(self._on_device(by_degrees(held, 0.5, 0.5)), rank)
+
+        return reused(self.data, name, key, build)
 
 
 def _shared_rank(params: FilterParams) -> int:

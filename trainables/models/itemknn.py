@@ -9,13 +9,14 @@ from scipy.sparse import csr_array
 
 from trainables.data.dataset import Interactions
 from trainables.evaluation.ranking import Ranker
-from trainables.graph import by_degrees, ones_at
-from trainables.model import Model
-from trainables.params import Params, Range
+from trainables.graph import by_degrees
+from trainables.history_model import Fit, HistoryModel
+from trainables.params import Range
 from trainables.scoring import SparseDot
+from trainables.weighting import HistoryParams
 
 
-class ItemKNNParams(Params):
+class ItemKNNParams(HistoryParams):
     neighbours: Annotated[
         int,
         Field(ge=1, le=10_000, description="similar items that each item votes for"),
@@ -46,14 +47,12 @@ class ItemKNNParams(Params):
     )
 
 
-class ItemKNN(Model):
+class ItemKNN(HistoryModel):
     """Each of a user's items votes for its nearest items, with their similarity."""
 
-    task = "recommend"
     uses_device = False
     Params = ItemKNNParams
     params: ItemKNNParams
-    data: Interactions
 
     @classmethod
     def dense_values(cls, params: ItemKNNParams, data: Interactions) -> int:
@@ -65,9 +64,8 @@ class ItemKNN(Model):
         votes = len(data.train) * params.neighbours
         return 2e-9 * data.items * (data.users + data.items) + 2e-8 * (shared + votes)
 
-    def scorer(self) -> SparseDot:
+    def fit(self, held: csr_array) -> Fit:
         data, power = self.data, self.params.asymmetry
-        held = ones_at(data.train, data.users, data.items)
         by_item = held.T.tocsr()
         voters = by_degrees(by_item, 1 - power - self.params.voter_weight, self.params.user_power)
         similar = SparseDot(voters, by_degrees(by_item, power, 0))
@@ -77,7 +75,8 @@ class ItemKNN(Model):
         nearest, votes = (part.numpy() for part in ranker.top(similar))
         found = votes > 0
         places = nearest[found], np.nonzero(found)[0]
-        return SparseDot(held, csr_array((votes[found], places), (data.items, data.items)))
+        weights = csr_array((votes[found], places), (data.items, data.items))
+        return SparseDot(held, weights).of_users
 
 
 MODEL = ItemKNN

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from trainables.data.dataset import Interactions
 from trainables.model import Model
@@ -18,10 +19,12 @@ class Popularity(Model):
     def core_seconds(cls, params: Params, data: Interactions) -> float:
         return 1e-9 * data.users * data.items
 
+    def counts(self) -> NDArray[np.float64]:
+        return np.bincount(self.data.train[:, 1], minlength=self.data.items).astype(float)
+
     def scorer(self) -> Dot:
-        counts = np.bincount(self.data.train[:, 1], minlength=self.data.items)
         users = torch.ones(self.data.users, 1, device=self.device)
-        return Dot(users, torch.tensor(counts[:, None]).to(users))
+        return Dot(users, torch.tensor(self.counts()[:, None]).to(users))
 
 
 MODEL = Popularity

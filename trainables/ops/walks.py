@@ -30,8 +30,11 @@ class Walks:
         return (self.ratio ** ((power - _LOW) / (_HIGH - _LOW))).mul_(self.low)
 
     @classmethod
-    def of(cls, held: csr_array, count: int, device: torch.device) -> "Walks":
-        """So many items for each user, their own only where walks reach too few others."""
+    def of(cls, held: csr_array, count: int, device: torch.device, histories: csr_array) -> "Walks":
+        """So many items for each user, their own only where walks reach too few others.
+
+        Walks start from `histories`, which has the pairs of `held` with their weights.
+        """
         users, items = held.shape
         by_item = by_degrees(held, 0.5, 0.5).T.tocsr()
         by_item.resize(padded(items), users)
@@ -40,14 +43,14 @@ class Walks:
         lift, size, parts = degrees**_LIFT, few_users(device, max(held.shape)), []
         for first in range(0, users, size):
             # The first step needs only the items that these users have.
-            few = held[first : first + size]
+            few = histories[first : first + size]
             own = np.unique(np.append(few.indices, 0))
             onward = SparseMatrix.from_scipy(by_item[own].T.tocsr(), device)
             rows = torch.tensor(few[:, own].T.toarray()).to(back.values)
             had = torch.tensor(own, device=device)
             high = back.multiply(onward.multiply(rows * degrees[had] ** -_HIGH))
             order = (high * lift).add_(lift, alpha=1e-30).float()  # the popular break ties at 0
-            order[had] *= 1 - rows
+            order[had] *= rows == 0
             order[items:] = -1
             if order.is_cpu:
                 chosen, _ = leading(order.view(torch.int32).T, count)
