@@ -20,6 +20,11 @@ def print_winner(summary: Mapping[str, Any], folder: Path) -> None:
     print(f"  parameters  {params_text(summary['params'])}")
     print(f"  validation  {scores_text(summary['valid'])}  (epoch {summary['best_epoch']})")
     print(f"  test        {scores_text(summary['test'])}{refit}")
+    if (way := summary["data"].get("cold_users")) and (
+        cold := summary["data"]["cold_test"]["users"]
+    ):
+        counted = "count as misses" if way == "miss" else "are scored on the fallback list"
+        print(f"  cold users  {cold:.1%} of those in test; they {counted} (--cold-users {way})")
     if (seeds := len(found["seeds"])) > 1:
         spreads = f"validation {spread_text(found['valid'])}, test {spread_text(found['test'])}"
         print(f"  {f'{seeds} seeds':<11} {metric} {spreads}")

@@ -41,12 +41,14 @@ def _chance(summary: Summary) -> str:
 
 
 def _cold_test(cold: Mapping[str, float], config: SearchConfig) -> Iterator[str]:
-    if cold["pairs"] <= 0.5:
+    if cold["pairs"] <= 0.5 or (config.source.cold_users == "fallback" and cold["users"] < 1):
         return
     if config.task == "link":
         fact = f"{cold['pairs']:.0%} of its edges touch a node with no earlier edge and no features"
     elif cold["users"] == 1:
         fact = "no test user has a history, so every test score is 0"
+        if config.source.cold_users == "fallback":
+            fact = "no test user has a history, so all models score as the fallback list does"
     else:
         fact = (
             f"{cold['pairs']:.0%} of its pairs have a user or an item with no training pair, and "

@@ -70,6 +70,7 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
             "synthetic": config.source.synthetic,
             "fingerprint": dataset.fingerprint,
             "cold_test": coldness(trained_on, dataset.test),
+            "cold_users": config.source.cold_users if by_user else None,
             "held_out": [len(np.unique(part[:, 0]) if by_user else part) for part in parts],
         },
     }

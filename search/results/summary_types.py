@@ -63,6 +63,8 @@ class Data(TypedDict):
     synthetic: bool
     fingerprint: str
     cold_test: dict[str, float]
+    # How a held-out user with no history was scored: "miss" or "fallback". None for links.
+    cold_users: str | None
     # What the validation and the test scores are means over: users, or edges.
     held_out: list[int]
 

@@ -12,7 +12,11 @@ from search.storage.trial import Trial
 from trainables.params import show
 
 # The baselines that know nothing of the user or the node that is asking.
-_BLIND = {"popularity": "popularity", "degree": "ranking nodes by degree"}
+_BLIND = {
+    "popularity": "popularity",
+    "recent_popularity": "recent popularity",
+    "degree": "ranking nodes by degree",
+}
 
 
 def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
@@ -23,7 +27,8 @@ def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
             "compared. Run the same command again to finish.",
             *(_served(summary["served"]) if summary["served"]["problem"] else ()),
         ]
-    if summary["data"]["cold_test"]["pairs"] == 1 and config.task == "recommend":
+    missed = config.task == "recommend" and config.source.cold_users == "miss"
+    if summary["data"]["cold_test"]["pairs"] == 1 and missed:
         return [next(alarms(summary, config))]  # every score is 0, and no comparison means anything
     alone = len(config.models) == 1
     blind, baselines = _against_baselines(summary, alone)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from trainables.data.dataset import HeldOut, Interactions, Network, TrainingData
+from trainables.evaluation.cold_users import fallback_outcome
 from trainables.evaluation.evaluator import JACKKNIFE_GROUPS, LinkEvaluator, findable
 from trainables.evaluation.metrics import Metric
 from trainables.scoring import Dot
@@ -30,6 +31,8 @@ def chance(data: TrainingData, held: HeldOut, metric: Metric) -> Final:
     draws = (torch.bernoulli(odds, generator=rng) for _ in range(lists))
     formula, wanted = metric.formulas()[metric.name], torch.tensor(counts)
     samples = torch.stack([formula(hits, wanted, metric.k) for hits in draws]).mean(0).numpy()
+    if cold := fallback_outcome(data, held.pairs, metric, seen):  # every model gets that much
+        samples += cold.samples()
     return Final({metric.name: float(samples.mean())}, samples)
 
 
