@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from trainables.data.dataset import HeldOut, Task
 from trainables.errors import DivergedError
-from trainables.evaluation.evaluator import Outcome, evaluator
+from trainables.evaluation.cold_users import served_evaluator
+from trainables.evaluation.evaluator import Outcome
 from trainables.evaluation.metrics import Metric
 from trainables.params import Params, TrainedParams, Value
 from trainables.scoring import Scorer
@@ -32,6 +33,8 @@ class Model(nn.Module, ABC):
     Params: ClassVar[type[Params]] = Params
     # False for a model that computes with SciPy and NumPy alone, and so has no use for a GPU.
     uses_device: ClassVar[bool] = True
+    # On data without times it is another built-in model, so `auto` and the baselines leave it out.
+    needs_times: ClassVar[bool] = False
     steps_per_epoch = 1
 
     def __init__(self, params: Any, data: Any, rng: torch.Generator) -> None:
@@ -70,6 +73,11 @@ class Model(nn.Module, ABC):
         return {}
 
     @classmethod
+    def starts_on(cls, data: Any) -> dict[str, Value]:
+        """Values that its presets take on this data, and that a search may move away from."""
+        return {}
+
+    @classmethod
     def idle_on(cls, data: Any) -> set[str]:
         """The parameters that have no effect on this data."""
         return set()
@@ -92,7 +100,7 @@ class Model(nn.Module, ABC):
 
     def test(self, held: HeldOut, metric: Metric, scorer: Scorer | None = None) -> Outcome:
         """Score `held`. Users are not offered their validation items either."""
-        evaluate = evaluator(self.data, held, metric, self.device, self.data.merged().train)
+        evaluate = served_evaluator(self.data, held, metric, self.device, self.data.merged().train)
         return evaluate(scorer or self.deployed())
 
 

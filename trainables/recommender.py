@@ -23,10 +23,12 @@ from trainables.params import (
     Params,
     Range,
     TrainedParams,
+    Value,
 )
 from trainables.sampling import TripleSampler
 from trainables.scoring import Dot
 from trainables.sparse import SparseMatrix
+from trainables.weighting import WeightingParams, idle_weighting, pair_weights, starting_half_life
 
 BatchSize = Annotated[int, Field(ge=1, description="samples in a step")]
 Sampling = Annotated[
@@ -67,7 +69,7 @@ Precision = Annotated[
 ]
 
 
-class RecommenderParams(TrainedParams):
+class RecommenderParams(WeightingParams, TrainedParams):
     lr_halving: Annotated[LrHalving, Choice((0, 100, 400))] = 0
     adam_beta1: Annotated[AdamBeta1, Choice((0.6, 0.9))] = 0.9
     # The published forms lack it; no search should.
@@ -99,7 +101,8 @@ class Recommender(Learner):
     def __init__(self, params: RecommenderParams, data: Interactions, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
         self.nodes = data.users + data.items
-        self.sampler = TripleSampler(data.train, data.users, data.items, rng)
+        weights = pair_weights(params, data)
+        self.sampler = TripleSampler(data.train, data.users, data.items, rng, weights)
         self._groups: Groups | None = None
         self._grouped_negatives = None
         if params.loss == "softmax" and params.negative_groups > 1:
@@ -126,6 +129,15 @@ class Recommender(Learner):
     @classmethod
     def dense_values(cls, params: RecommenderParams, data: Interactions) -> int:
         return 14 * (data.users + data.items) * params.embedding_dim
+
+    @classmethod
+    def idle_on(cls, data: Interactions) -> set[str]:
+        return idle_weighting(data)
+
+    @classmethod
+    def starts_on(cls, data: Interactions) -> dict[str, Value]:
+        # Longer than the trend's, since a pair that is never drawn teaches nothing.
+        return starting_half_life(data, 4)
 
     @abstractmethod
     def blocks(self, rows: Tensor | None) -> list[Tensor]:

@@ -47,13 +47,15 @@ class Space:
         idle: Collection[str] = (),
         active: Collection[str] = (),
         in_scorer: Collection[str] = (),
+        under_presets: Mapping[str, Value] | None = None,
     ) -> "Space":
         """`entries` are values, lists and ranges. `warm` points go before the model's presets.
 
         `idle` parameters have no effect, and `active` ones have one, whatever the model declares.
         """
         domains = params.domains()
-        starts = [params.parse(start).model_dump() for start in ({}, *warm, *params.presets)]
+        presets = ({**(under_presets or {}), **preset} for preset in params.presets)
+        starts = [params.parse(start).model_dump() for start in ({}, *warm, *presets)]
         for name, entry in entries.items():
             domain = _domain(params, name, entry)
             for start in starts:

@@ -21,13 +21,14 @@ from trainables.evaluation.metrics import Metric
 from trainables.memory import total_memory
 from trainables.models import find_model
 from trainables.training.trainer import Recipe, Trainer
+from trainables.trends import ages
 
 NAMES: dict[Task, tuple[str, ...]] = {
-    "recommend": ("popularity", "itemknn", "ease"),
+    "recommend": ("popularity", "recent_popularity", "itemknn", "ease"),
     "link": ("degree", "adamic_adar", "common_neighbours", "feature_similarity"),
 }
 # These run whatever the time: without them a verdict cannot say whether anything was learnt.
-ESSENTIAL = ("popularity", "degree", "adamic_adar")
+ESSENTIAL = ("popularity", "recent_popularity", "degree", "adamic_adar")
 
 
 @dataclass
@@ -65,6 +66,7 @@ def tune_baselines(
     It goes on from `earlier`, and takes its share of so many `seconds`. `like` says how to score.
     """
     names = NAMES["link" if isinstance(data, Network) else "recommend"]
+    names = tuple(n for n in names if ages(data) is not None or not find_model(n).needs_times)
     found = Baselines(dict(earlier.best), tried=dict(earlier.tried), unfinished=False)
     started, tuning = time.perf_counter(), 0.0
     grids = ([(name, p) for p in settings(name)[found.tried.get(name, 0) :]] for name in names)

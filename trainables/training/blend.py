@@ -11,7 +11,7 @@ from trainables.data.dataset import Interactions
 from trainables.model import Learner, Model
 from trainables.models import find_model
 from trainables.params import Params
-from trainables.scoring import Computed
+from trainables.scoring import Computed, Scorer
 from trainables.training.optimizer import Optimizer
 
 
@@ -67,7 +67,10 @@ class Blend(Model):
             yield from map(Optimizer(model).take, range(steps))
 
     def scorer(self) -> Computed:
-        scorers = [model.scorer() for model in self.models]
+        return self.mix([model.scorer() for model in self.models])
+
+    def mix(self, scorers: list[Scorer]) -> Computed:
+        """Of a scorer for each member."""
         weights = [member.weight for member in self.params.members]
 
         def columns(users: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from trainables.data.dataset import Interactions
-from trainables.evaluation.evaluator import Evaluator, Scores, evaluator
+from trainables.evaluation.cold_users import served_evaluator
+from trainables.evaluation.evaluator import Evaluator, Scores
 from trainables.evaluation.metrics import Metric
 from trainables.evaluation.users import of_some_users, user_count
 from trainables.model import Model
@@ -29,7 +30,9 @@ class Validator:
         model, data = self.model, self.model.data
         if users not in self._evaluators:
             held = of_some_users(data.valid, users)
-            self._evaluators[users] = evaluator(data, held, self.metric, model.device, data.train)
+            self._evaluators[users] = served_evaluator(
+                data, held, self.metric, model.device, data.train
+            )
         started, spared = self.clock(), spared_seconds(data)
         scorer = model.scorer()
         ready = self.clock()
