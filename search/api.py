@@ -1,10 +1,10 @@
 """The Python interface, which the commands use too. Heavy libraries are imported on first use."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import time as clock
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
 from search.config.options import Options, checked
 from search.tuning.callbacks import Callback, UserCallbacks
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from search.results.summary_types import Summary
     from search.serving.fitted import Fitted
 
-__all__ = ["Callback", "Result", "load", "report", "search"]
+    Table: TypeAlias = str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData
+
+__all__ = ["Callback", "Result", "load", "report", "retrain", "search"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Result:
 
 def search(
     model: str | Sequence[str] | None = None,
-    data: "str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData | None" = None,
+    data: "Table | None" = None,
     *,
     callbacks: "Iterable[Callback | tune.Callback]" = (),
     **options: Unpack[Options],
@@ -95,13 +97,36 @@ def _sorted_callbacks(callbacks: Any) -> tuple[list[Callback], list[Any]]:
 
 
 def load(folder: Path | str, *, tested: bool = False) -> "Fitted":
-    """The model that a search exported. Neither Ray nor the original data is needed.
+    """The model that a search or a training exported. Neither Ray nor the original data is needed.
 
     With `tested`, it is the model as it was tested, before it took in the held-out rows.
     """
     from search.serving.fitted import Fitted
 
     return Fitted(Path(folder).expanduser(), tested)
+
+
+def retrain(
+    export: Path | str,
+    data: "Table | None" = None,
+    *,
+    out: Path | str,
+    reading: Mapping[str, Any] | None = None,
+) -> "Fitted":
+    """Train an export's configuration on every row of `data`, and save it in `out`.
+
+    `export` is a best.yaml or its folder. The data is read as it was there, but for `reading`.
+    """
+    from search.single import output, training
+    from search.single.job import from_export
+    from trainables import runtime
+
+    output.require_free(path := Path(out).expanduser())
+    with showing_progress():
+        job = from_export(Path(export).expanduser(), data, reading or {}, None, every_row=True)
+        with runtime.borrowed(job.threads), output.claimed(path) as folder:
+            output.save(folder, job, training.on_every_row(job), every_row=True)
+    return load(path)
 
 
 def report(folder: Path | str) -> Path:

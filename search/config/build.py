@@ -1,6 +1,5 @@
 """From what a user asked for to a checked `SearchConfig`."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import yaml
 
 from search.config import policy
 from search.config.budget import time_limit
-from search.config.inputs import make_source, read_data
+from search.config.inputs import make_source, places, read_data, read_memory
 from search.config.options import Options
 from search.config.request import (
     AUTO,
@@ -24,9 +23,8 @@ from search.config.request import (
 )
 from search.config.search_config import ModelSpec, SearchConfig
 from search.config.space import Space
+from search.config.warm_start import warm_points
 from search.storage.files import read_yaml
-from search.storage.folder import Folder
-from search.storage.study import read_journal
 from trainables.data.dataset import Dataset, Task
 from trainables.data.load import DEFAULT_DATA
 from trainables.data.readers.in_memory import as_files, usual_task
@@ -38,6 +36,7 @@ from trainables.log import log
 from trainables.model import Model
 from trainables.models import find_model, model_names, read_model
 from trainables.params import Range
+from trainables.trends import ages
 
 
 def build_config(
@@ -95,7 +94,7 @@ def _configure(
     space = options.get("space", {})
     ranges = dict(space) if isinstance(space, Mapping) else read_yaml(Path(space).expanduser())
     ranged, fixed = _by_model(ranges, kinds), _by_model(options.get("set", {}), kinds)
-    warm = _warm_points(options.get("warm_start"), kinds)
+    warm = warm_points(options.get("warm_start"), kinds)
     entries = {
         name: _own_entries(kind, stored_spaces.get(name, {})) | ranged[name] | fixed[name]
         for name, kind in kinds.items()
@@ -105,11 +104,15 @@ def _configure(
 
     reading = options.get("reading", {})
     dataset = dataset or (
-        _read_files(files, reading, task) if files else read_data(data, reading, task)
+        read_memory(files, reading, task) if files else read_data(data, reading, task)
     )
-    source = dataset.source.model_copy(update=_places(files, home))
+    source = dataset.source.model_copy(update=places(files, home))
     models = {}
     for name, kind in kinds.items():
+        # A folder keeps the models that it began with.
+        timed = name in stored_spaces if stored_spaces else ages(dataset.training) is not None
+        if kind.needs_times and _is_auto(request) and not timed:
+            continue
         # A model file may read a parameter that is idle in the class that it builds on.
         active = entries[name] if codes[name] else ()
         idle = kind.idle_on(dataset.training)
@@ -121,9 +124,8 @@ def _configure(
                 settings["precision"] = precision
         # Its training may also read what the class that it builds on reads in the scorer alone.
         in_scorer = () if codes[name] else kind.Params.in_scorer()
-        built = Space.build(
-            kind.Params, settings | entries[name], warm.get(name, ()), idle, active, in_scorer
-        )
+        given, starts = settings | entries[name], kind.starts_on(dataset.training)
+        built = Space.build(kind.Params, given, warm.get(name, ()), idle, active, in_scorer, starts)
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
             log.info(f"{name}'s {unused} has no effect under the other values, and is not searched")
@@ -236,33 +238,3 @@ def _as_given(ranges: Mapping[str, Any], models: Mapping[str, ModelSpec]) -> dic
         for model, share in shares.items()
         for name in share
     }
-
-
-def _warm_points(
-    folder: Path | str | None, kinds: Mapping[str, type[Model]]
-) -> dict[str, list[dict[str, Any]]]:
-    if folder is None:
-        return {}
-    trials = read_journal(Folder.of_search(folder).journal)
-    points: dict[str, list[dict[str, Any]]] = {}
-    scored = (trial for trial in trials if trial.score is not None)
-    for trial in sorted(scored, key=lambda trial: (trial.outdated, trial.rank)):
-        if trial.model in kinds and len(points.setdefault(trial.model, [])) < policy.FINALISTS:
-            known = kinds[trial.model].Params.model_fields
-            points[trial.model].append({k: v for k, v in trial.params.items() if k in known})
-    if not points:
-        raise InputError(f"{folder} has no scored trial of {' or '.join(kinds)} to start from")
-    return points
-
-
-def _read_files(files: Mapping[str, bytes], reading: Mapping[str, Any], task: Task) -> Dataset:
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, content in files.items():
-            Path(scratch, name).write_bytes(content)
-        places = _places(files, Path(scratch))
-        return read_data(places.pop("location"), {**reading, **places}, task)
-
-
-def _places(files: Mapping[str, bytes], folder: Path) -> dict[str, str]:
-    """Of the files that `as_files` makes."""
-    return dict(zip(("location", "features"), (str(folder / name) for name in files), strict=False))

@@ -1,5 +1,6 @@
 """Reading the data that a command was given."""
 
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from search.config.options import refused
-from trainables.data.build import why_untunable
+from trainables.data.build import why_untrainable, why_untunable
 from trainables.data.dataset import Dataset, Task
 from trainables.data.datasets.download import UnavailableError
 from trainables.data.load import DEFAULT_DATA, load
@@ -30,8 +31,13 @@ def make_source(data: str | Path, reading: Mapping[str, Any]) -> Source:
         raise refused(error, given) from None
 
 
-def read_data(data: str | Path | None, reading: Mapping[str, Any], task: Task) -> Dataset:
-    """Load data to train on. Only data that nobody asked for may give way to the sample."""
+def read_data(
+    data: str | Path | None, reading: Mapping[str, Any], task: Task, *, held_out: bool = True
+) -> Dataset:
+    """Load data to train on. Only data that nobody asked for may give way to the sample.
+
+    Without `held_out`, all rows will be trained on, so the split may be of any quality.
+    """
     source = make_source(DEFAULT_DATA[task] if data is None else data, reading)
     try:
         dataset = load(source, task)
@@ -41,7 +47,23 @@ def read_data(data: str | Path | None, reading: Mapping[str, Any], task: Task) -
         log.info(f"{error}\nUsing synthetic sample data instead.")
         source = source.model_copy(update={"location": SAMPLE, "min_rating": None})
         dataset = load(source, task)
-    log.info(short_form(source, dataset))
-    if problem := why_untunable(dataset):
+    log.info(short_form(source, dataset, split=held_out))
+    if problem := why_untunable(dataset) if held_out else why_untrainable(dataset.whole()):
         raise InputError(problem)
     return dataset
+
+
+def read_memory(
+    files: Mapping[str, bytes], reading: Mapping[str, Any], task: Task, *, held_out: bool = True
+) -> Dataset:
+    """The same for the files that `as_files` makes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, content in files.items():
+            Path(scratch, name).write_bytes(content)
+        found = places(files, Path(scratch))
+        return read_data(found.pop("location"), {**reading, **found}, task, held_out=held_out)
+
+
+def places(files: Mapping[str, bytes], folder: Path) -> dict[str, str]:
+    """Of the files that `as_files` makes."""
+    return dict(zip(("location", "features"), (str(folder / name) for name in files), strict=False))

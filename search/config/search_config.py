@@ -103,6 +103,7 @@ class SearchConfig:
             "model": ",".join(sorted(self.models)),
             "code": {name: digest(one.code) for name, one in models if one.code is not None},
             "data": self.dataset.fingerprint,
+            "details": self.dataset.details_digest,
             "metric": self.metric,
             "seed": self.seed,
             "space": {name: one.space.entries() for name, one in models},

@@ -11,6 +11,7 @@ from search.results.verdict import verdict
 from search.selection.baselines import Baselines
 from search.selection.outcome import Selection
 from search.storage.files import FORMAT_VERSION, read_json, write_json
+from search.storage.saving import staged
 from search.storage.store import Store
 from search.tuning.follow_ups import last_run
 from search.tuning.result import TuningResult
@@ -84,7 +85,7 @@ class Publisher:
             }
         )
         if selection.export:
-            with export.staged(self.folder) as path:
+            with staged(self.folder) as path:
                 files = export.write_winner(path, self.config, winner, refitted, selection.export)
                 write_json(path / self.folder.summary.name, summary | {"files": files})
         else:

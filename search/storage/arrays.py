@@ -19,6 +19,7 @@ from trainables.data.dataset import (
     TrainingData,
     no_pairs,
 )
+from trainables.data.details import Details
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,16 @@ class StoredData:
     training: TrainingData
     test: Pairs
     unwanted: Pairs
+    test_details: Details | None
 
 
 def store_data(path: Path, dataset: Dataset) -> None:
     data = dataset.training
-    arrays = {"train": data.train, "valid": data.valid.pairs, "test": dataset.test_pairs}
+    arrays: dict[str, Any] = {
+        "train": data.train,
+        "valid": data.valid.pairs,
+        "test": dataset.test_pairs,
+    }
     if isinstance(data, Network):
         features = data.features
         arrays |= {
@@ -44,16 +50,31 @@ def store_data(path: Path, dataset: Dataset) -> None:
     else:
         assert isinstance(data, Interactions)
         shape = data.users, data.items
+        details = {"train": data.details, "valid": data.valid.details, "test": dataset.test.details}
+        for part, own in details.items():
+            arrays |= {f"{part}_{name}": a for name, a in (own.arrays() if own else {}).items()}
+        arrays.pop("train_pairs", None)  # they are those of `train`
     write_arrays(path, arrays | {"unwanted": dataset.unwanted, "shape": np.array(shape)})
 
 
 def restore_data(saved: Mapping[str, NDArray[Any]]) -> StoredData:
     """Format 1 has neither unwanted pairs nor sides."""
-    parts: dict[str, Any] = {"train": saved["train"], "valid": HeldOut(saved["valid"])}
+    valid = HeldOut(saved["valid"], details=_details(saved, "valid"))
+    parts: dict[str, Any] = {"train": saved["train"], "valid": valid}
     rows, columns = saved["shape"].tolist()
-    training: TrainingData = Interactions(users=rows, items=columns, **parts)
+    training: TrainingData = Interactions(
+        users=rows, items=columns, details=_details(saved, "train"), **parts
+    )
     if "feature_values" in saved:
         entries = tuple(saved[f"feature_{part}"] for part in ("values", "columns", "offsets"))
         features, left = csr_array(entries, (rows, columns)), int(saved.get("left", 0))
         training = Network(nodes=rows, left=left, features=features, **parts)
-    return StoredData(training, saved["test"], saved.get("unwanted", no_pairs()))
+    unwanted = saved.get("unwanted", no_pairs())
+    return StoredData(training, saved["test"], unwanted, _details(saved, "test"))
+
+
+def _details(saved: Mapping[str, NDArray[Any]], part: str) -> Details | None:
+    times, amounts = saved.get(f"{part}_times"), saved.get(f"{part}_amounts")
+    if times is None and amounts is None:
+        return None
+    return Details(saved.get(f"{part}_pairs", saved[part]), times, amounts)

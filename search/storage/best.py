@@ -1,5 +1,6 @@
 """best.yaml: all that `search.train` needs to get the same scores again."""
 
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -8,11 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from search.storage.files import FORMAT_VERSION, check_version, read_yaml, write
 from search.storage.format_1 import reading_then
+from trainables.data.dataset import Dataset
 from trainables.data.source import Source
 from trainables.errors import InputError
-from trainables.models import digest, read_model
+from trainables.models import BLEND, digest, read_model
 from trainables.params import explain
 from trainables.training.trainer import Recipe
+
+_LIBRARIES = ("graphtune", "torch", "numpy", "pandas", "ray", "optuna")
 
 
 class Best(BaseModel):
@@ -35,6 +39,8 @@ class Best(BaseModel):
     best_step: int = Field(ge=1)
     validate_every: int = Field(ge=1)
     refit: bool
+    # Written by `search.train --all`: nothing was held out, and so nothing was scored.
+    all_rows: bool = False
     seed: int = Field(ge=0, lt=2**63)
     threads: int = Field(ge=1)
     device: str
@@ -43,7 +49,29 @@ class Best(BaseModel):
     data: Source
     synthetic: bool
     fingerprint: str
+    # Of the data's times and amounts, if it has any.
+    details: str | None = None
     versions: dict[str, str]
+
+    @classmethod
+    def of(cls, recipe: Recipe, dataset: Dataset, source: Source, **training: Any) -> Self:
+        """`training` has the fields that say how it went."""
+        parts = configurations(recipe.model, recipe.params)
+        low = any(params.get("precision") == "bfloat16" for _, params in parts)
+        return cls(
+            model=recipe.model,
+            model_digest=None if recipe.code is None else digest(recipe.code),
+            params=recipe.params,
+            metric=recipe.metric,
+            seed=recipe.seed,
+            precision="bfloat16" if low else "float32",
+            data=source,
+            synthetic=source.synthetic,
+            fingerprint=dataset.fingerprint,
+            details=dataset.details_digest,
+            versions={name: _version(name) for name in _LIBRARIES},
+            **training,
+        )
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -76,3 +104,17 @@ class Best(BaseModel):
             valid_users=self.valid_users,
             test_users=self.test_users,
         )
+
+
+def configurations(model: str, params: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """A model with its parameters or, for a blend, each member with its own."""
+    if model != BLEND:
+        return [(model, params)]
+    return [(one["model"], one["params"]) for one in params["members"]]
+
+
+def _version(name: str) -> str:
+    try:
+        return version(name)
+    except PackageNotFoundError:  # run from a folder, as `ray job submit` does
+        return "not installed"

@@ -19,6 +19,12 @@ BEST, IDS, DATA, EMBEDDINGS = "best.yaml", "ids.json", "data.npz", "embeddings.n
 WEIGHTS, TESTED_WEIGHTS = "weights.safetensors", "tested.safetensors"
 
 
+def remedy(folder: Path) -> str:
+    """For a damaged export."""
+    command = "its search" if Folder(folder).about.exists() else "the command that made the folder"
+    return f"run {command} again to write it anew"
+
+
 @contextmanager
 def naming(file: Path) -> Iterator[Path]:
     """Turns whatever goes wrong in reading the file into an error that names it."""
@@ -28,7 +34,7 @@ def naming(file: Path) -> Iterator[Path]:
         problem = "is damaged" if file.exists() else "is missing"
         detail = isinstance(error, InputError) and file.suffix == ".yaml" and file.exists()
         raise InputError(
-            f"{error if detail else f'{file} {problem}'}; run its search again to write it anew"
+            f"{error if detail else f'{file} {problem}'}; {remedy(file.parent)}"
         ) from None
 
 

@@ -52,6 +52,10 @@ class Folder:
         """What a user's Tune callbacks wrote, in a folder for each trial."""
         return self.path / "tune"
 
+    def has_files(self) -> bool:
+        entries = self.path.iterdir() if self.path.is_dir() else ()
+        return any(not entry.name.startswith(".") for entry in entries)
+
     def owns(self, file: Path) -> bool:
         """Whether to write this file would spoil the search."""
         inside = file.exists() and file.resolve().is_relative_to(self.path.resolve())
@@ -93,15 +97,7 @@ def claim(
     """
     folder = Folder(path)
     _check(folder, identity, defaults)
-    lock = FileLock(path / _LOCK, blocking=False)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another search is running in {path}") from None
-    except OSError as error:
-        raise InputError(f"cannot write to {path}: {error.strerror}") from None
-    try:
+    with locked(path, "another search is running in"), _with_room(folder):
         _check(folder, identity, defaults)  # again, since another search may have come and gone
         shutil.rmtree(folder.staging, ignore_errors=True)
         write_json(folder.about, {**identity, **notes})
@@ -111,17 +107,38 @@ def claim(
         for name, content in attachments.items():
             write(path / name, content)
         yield folder
+
+
+@contextmanager
+def locked(path: Path, busy: str) -> Iterator[None]:
+    """Makes the folder, and holds it. `busy` begins the error if another process does."""
+    lock = FileLock(path / _LOCK, blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"{busy} {path}") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {path}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _with_room(folder: Folder) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         with suppress(OSError):
             mend(folder.journal)
         raise SearchError(
-            f"no room to write in {path}: {error.strerror}. Finished trials are safe; "
+            f"no room to write in {folder.path}: {error.strerror}. Finished trials are safe; "
             "free some space and run the same command again."
         ) from None
-    finally:
-        lock.release()
 
 
 def _check(
@@ -129,10 +146,11 @@ def _check(
 ) -> None:
     path = folder.path
     if not folder.about.exists():
-        if path.is_dir() and any(not entry.name.startswith(".") for entry in path.iterdir()):
+        if folder.has_files():
             raise InputError(f"{path} holds other files; choose a new or empty folder with --out")
         return
     stored = read_json(folder.about)
+    stored.setdefault("details", identity.get("details"))  # an older folder made no use of them
     spaces = stored.get("space", {}).items()
     stored["space"] = {model: defaults.get(model, {}) | space for model, space in spaces}
     if difference := _difference(stored, json.loads(json.dumps(identity))):
@@ -145,6 +163,8 @@ def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
             continue
         if key == "data":
             return "its data, or the way that was read or split, differs"
+        if key == "details":
+            return "the times or weights of its data differ"
         if key == "code":
             return "its model file has changed"
         if key == "space":

@@ -92,7 +92,7 @@ def test_the_first_export_stands_until_the_second_is_whole(lists, command, monke
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr("search.results.export.write_arrays", full)
+        patch.setattr("search.storage.saving.write_arrays", full)
         code, _, err = command(run, "--out out --refit")
     assert (code, "no room to write" in err) == (1, True)
     assert command(recommend, "out")[1] == lists

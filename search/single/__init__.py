@@ -1,0 +1,1 @@
+"""One training, with no search and no Ray."""
