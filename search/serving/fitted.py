@@ -1,34 +1,30 @@
 """An exported model, ready to recommend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from numpy.typing import NDArray
+from scipy.sparse import csr_array, eye_array
 
-from search.storage import export_files as files
-from search.storage.arrays import restore_data
-from search.storage.best import Best
-from search.storage.export_files import naming, read_arrays, read_weights
-from search.storage.files import read_json
-from trainables import runtime
-from trainables.data.dataset import Interactions, Network, Task
+from search.serving.export import OpenExport
+from search.serving.lists import Lister, Lists, Mask, Numbers
+from trainables.data.dataset import Interactions, Network, Pairs, Task
 from trainables.data.ids import as_ids, as_pairs
 from trainables.data.sides import find_nodes
 from trainables.errors import InputError
 from trainables.evaluation.evaluator import as_columns
 from trainables.evaluation.link_lists import audiences, not_new
 from trainables.evaluation.metrics import MAX_K
-from trainables.evaluation.ranking import Ranker
-from trainables.scoring import Computed, Dot, Scorer
+from trainables.graph import ones_at
+from trainables.log import log
+from trainables.scoring import Scorer
 from trainables.training.served import for_everyone
+from trainables.trends import fallback_counts
 
-Mask = NDArray[np.bool_]
+Ids = Iterable[object]
 _SHOWN_IDS = 5
-# Added for each pair that an item has. It is lost in any score but 0, so it only breaks those ties.
-_NUDGE = 1e-30
 
 
 class Fitted:
@@ -36,133 +32,207 @@ class Fitted:
 
     def __init__(self, folder: Path, tested: bool = False) -> None:
         """With `tested`, the model and the lists are those that gave the test score."""
-        if not (folder / "summary.json").is_file():
-            unfinished = (folder / "search.json").is_file()
-            advice = "run its search again to finish it" if unfinished else "name a search's folder"
-            raise InputError(f"{folder} holds no whole export (no summary.json); {advice}")
-        with naming(folder / "summary.json") as file:
-            summary = read_json(file)
-        with naming(folder / files.BEST) as file:
-            best = Best.read(file)
-        with naming(folder / files.IDS) as file:
-            ids = read_json(file)
-        stored = restore_data(read_arrays(folder / files.DATA))
-        listed = summary.get("files", ())
-        given_back = files.TESTED_WEIGHTS in listed
-        data = stored.training.merged() if best.refit else stored.training
-        if given_back and not tested:
-            data = data.including(stored.test)
-
-        self.model, self.params = best.model, best.params
+        export = OpenExport(folder, tested)
+        self._data, self._device = data, _ = export.data, export.device
+        self.model, self.params = export.best.model, export.best.params
         self.task: Task = "link" if isinstance(data, Network) else "recommend"
-        self._device = torch.device(runtime.device_like(best.device))
-        had = [data.train, data.valid.pairs, *(() if tested else (stored.test, stored.unwanted))]
-        self._seen, self._left = np.concatenate(had), 0
-        # Format 1 offers every item to every user, and goes on giving the lists that it gave.
-        as_stored = summary["format_version"] == 1
+        self.users, self.items = export.users, export.items
+        self._answers = export.answers()
+        # Where the model has nothing to say, similar users or popularity speak for it.
+        self._mends = not (tested or export.as_stored)
+        self._is_raw = self._mends and not export.has_vectors  # stored vectors are mended already
+        self._scorer = self._mended(self._answers.scorer)
+        self._complete: Scorer | None = None
+
+        # Users, and the items that they may be offered. A new user counts as one of the first.
+        self._groups: list[tuple[Mask, Mask]]
+        self._lists_everyone, self._left = False, 0
         if isinstance(data, Interactions):
-            self.users, self.items = (
-                pd.Index(ids[side][:count], dtype="str")
-                for side, count in (("users", data.users), ("items", data.items))
-            )
-            self._seen = self._seen[(self._seen < (data.users, data.items)).all(axis=1)]
             users, items = data.trained()
-            groups = [(users | (as_stored or not tested), items | as_stored)]
-            counts = np.bincount(data.train[:, 1], minlength=data.items)
+            self._groups = [(users | (export.as_stored or not tested), items | export.as_stored)]
+            self._lists_everyone = export.best.data.cold_users == "fallback"
+            seen, unwanted = self._matrix(export.had), self._matrix(export.unwanted)
+            popularity = fallback_counts(data)
         else:
             assert isinstance(data, Network)
-            self.users = self.items = pd.Index(ids["nodes"], dtype="str")
-            self._seen, self._left = not_new(self._seen, data.nodes), data.left
             # Where the sides share ids, a list for the second side could not be told apart.
-            groups = audiences(data)[: 2 if self.users.is_unique else 1]
-            counts = np.bincount(data.train.ravel(), minlength=data.nodes)
+            self._groups = audiences(data)[: 2 if self.users.is_unique else 1]
+            self._left = data.left
+            seen = self._matrix(np.concatenate([export.had, export.had[:, ::-1]]))
+            unwanted = self._matrix(not_new(export.unwanted, data.nodes))
+            popularity = np.bincount(data.train.ravel(), minlength=data.nodes).astype(float)
+        self._seen, self._lister = seen + unwanted, Lister(popularity, self._device)
+        # One who viewed an item and then bought it has a dropped row too, and may buy it again.
+        self._unwanted = csr_array(unwanted > seen * unwanted)
 
-        self._scorer: Scorer
-        vectors = folder / files.EMBEDDINGS
-        if not tested and (files.EMBEDDINGS in listed or (as_stored and vectors.exists())):
-            saved = read_arrays(vectors)
-            sides = ("nodes", "nodes") if self.task == "link" else ("users", "items")
-            self._scorer = Dot(*(torch.from_numpy(saved[s]).to(self._device) for s in sides))
-        else:
-            name = files.TESTED_WEIGHTS if tested and given_back else files.WEIGHTS
-            model = best.recipe(folder).build(data, str(self._device))
-            model.load_state_dict(read_weights(folder / name))
-            self._scorer = model.deployed()
-            if not (tested or as_stored):
-                self._scorer = for_everyone(self._scorer, data, self._device)
-        # Users, the items that they may be offered, and what ranks those.
-        self._groups: list[tuple[Mask, Mask, Scorer]] = [
-            (*audience, self._scorer) for audience in groups
-        ]
-        if not (tested or as_stored):
-            self._leave_ties_to_popularity(counts)
+    def recommend(
+        self,
+        users: Ids | None = None,
+        k: int = 10,
+        *,
+        history: Ids | Mapping[object, Ids] | None = None,
+        among: Ids | None = None,
+        keep_seen: bool = False,
+        strict: bool = False,
+    ) -> pd.DataFrame:
+        """Each user's k best items, leaving out all that they have anywhere in the data.
 
-    def _leave_ties_to_popularity(self, counts: NDArray[np.intp]) -> None:
-        """Where the model has nothing to say, and so scores 0, the popular items come first."""
-        scorer = self._scorer
-        nudge = torch.tensor(_NUDGE * counts[:, None], dtype=torch.float32, device=self._device)
-        nudged = Computed(lambda few: scorer.columns(few) + nudge)
-        # Of dot products, only a zero vector's tie.
-        tied = np.ones(len(self.users), bool)
-        if isinstance(scorer, Dot):
-            tied = ~scorer.users.any(1).cpu().numpy()
-        self._groups = [
-            (served & part, offered, own)
-            for served, offered, _ in self._groups
-            for part, own in ((~tied, scorer), (tied, nudged))
-        ]
-
-    def recommend(self, users: Iterable[object] | None = None, k: int = 10) -> pd.DataFrame:
-        """Each user's k best items, leaving out all that they have anywhere in the data."""
-        if not 1 <= k <= MAX_K:
-            raise InputError(f"k must be from 1 to {MAX_K:,}, not {k}")
+        `history` is the items of someone whom the model need not know, or a mapping from names to
+        such items. `among` is the only items to offer. An unknown user gets the fallback list,
+        whose scores are NaN; with `strict`, any unknown id is an error.
+        """
+        k, allowed = self._length(k), self._allowed(among, strict)
+        if history is not None:
+            if users is not None:
+                raise InputError("give users or a history, not both")
+            return self._for_histories(history, k, allowed, keep_seen, strict)
         if users is None:
-            asked = np.arange(len(self.users))
+            served = np.any([served for served, _ in self._groups], 0)
+            asked = np.flatnonzero(served | self._lists_everyone)
+            names = self.users[asked]
         else:
-            asked = pd.unique(self._numbers([users] if isinstance(users, str) else users, "user"))
-        k = min(k, len(self.items))
-        items, scores = np.full((len(asked), k), -1), np.zeros((len(asked), k), np.float32)
-        for served, offered, scorer in self._groups:
-            if not len(rows := np.flatnonzero(served[asked])):
-                continue
-            rows = rows[np.argsort(asked[rows])]
-            ranker = Ranker(asked[rows], offered, self._seen, k, self._device)
-            items[rows], scores[rows] = (part.cpu().numpy() for part in ranker.top(scorer))
-        scores[abs(scores) < _NUDGE * 2**31] = 0
-        row, place = np.nonzero(items >= 0)
-        return pd.DataFrame(
-            {
-                "user": self.users[asked[row]],
-                "item": self.items[items[row, place]],
-                "rank": place + 1,
-                "score": scores[row, place],
-            }
-        )
+            names = self._ids(users, "user").unique()
+            asked = self._numbers(names, "user", None if strict else "given the fallback list")
 
-    def score(self, pairs: Iterable[tuple[object, object]]) -> pd.DataFrame:
-        """The score of each (user, item) or (node, node), in the order given."""
+        scorer = self._scorer
+        if keep_seen or among is not None:
+            scorer = self._complete = self._complete or self._mended(self._answers.complete)
+        hidden = self._unwanted if keep_seen else self._seen
+        lists, waiting = Lists.empty(len(asked), k), np.ones(len(asked), bool)
+        for served, offered in self._groups:
+            rows = np.flatnonzero(served[asked] & (asked >= 0))
+            found = self._lister.best(
+                scorer, asked[rows], offered & allowed, hidden, k, self._mends
+            )
+            lists.put(rows, found)
+            waiting[rows] = False
+        if len(rows := np.flatnonzero(waiting)):
+            own = csr_array(hidden[asked[rows]] * (asked[rows] >= 0)[:, None])
+            own.eliminate_zeros()
+            lists.put(rows, self._lister.fallback(self._groups[0][1] & allowed, own, k))
+        return self._table(names, lists)
+
+    def similar(self, items: Ids, k: int = 10, *, among: Ids | None = None) -> pd.DataFrame:
+        """For each of these items, or nodes, the k most like it. They are in the column `user`."""
+        k, allowed = self._length(k), self._allowed(among, strict=False)
+        names = self._ids(items, "item").unique()
+        asked, lists = self._numbers(names, "item"), Lists.empty(len(names), k)
+        itself = eye_array(len(self.items), format="csr")
+        sides = audiences(self._data) if isinstance(self._data, Network) else self._groups
+        for _, side in sides:
+            rows = np.flatnonzero(side[asked] | (self.task == "recommend"))
+            scorer = self._answers.likeness
+            lists.put(rows, self._lister.best(scorer, asked[rows], side & allowed, itself, k, True))
+        return self._table(names, lists)
+
+    def score(self, pairs: Iterable[tuple[object, object]], strict: bool = False) -> pd.DataFrame:
+        """The score of each (user, item) or (node, node), in the order given.
+
+        It is NaN for a pair with an unknown id; with `strict`, that is an error.
+        """
         rows = as_pairs(pairs)
         if not len(rows) or rows.shape[1] != 2:
             raise InputError("give one pair of ids or more")
-        users, items = (
-            self._numbers(rows.iloc[:, 0], "user"),
-            self._numbers(rows.iloc[:, 1], "item"),
-        )
-        scores = self._scorer.pairs(*as_columns(np.stack([users, items], 1), self._device))
-        return pd.DataFrame(
-            {"user": self.users[users], "item": self.items[items], "score": scores.cpu().numpy()}
-        )
+        outcome = None if strict else "their pairs have no score"
+        names = {side: self._ids(rows.iloc[:, n], side) for n, side in enumerate(("user", "item"))}
+        numbers = np.stack([self._numbers(ids, side, outcome) for side, ids in names.items()], 1)
+        scores = np.full(len(rows), np.nan, np.float32)
+        if (known := (numbers >= 0).all(1)).any():
+            columns = as_columns(numbers[known].astype(np.int32), self._device)
+            scores[known] = self._scorer.pairs(*columns).cpu().numpy()
+        return pd.DataFrame(names | {"score": scores})
 
-    def _numbers(self, ids: Iterable[object], side: str) -> NDArray[np.int32]:
+    def _for_histories(
+        self,
+        history: Ids | Mapping[object, Ids],
+        k: int,
+        allowed: Mask,
+        keep_seen: bool,
+        strict: bool,
+    ) -> pd.DataFrame:
+        if self.task == "link":
+            raise InputError("a link model has no lists for a history; train it with the new node")
+        named = history if isinstance(history, Mapping) else {"": history}
+        listed = [_listed(items, "item") for items in named.values()]
+        items = self._ids([item for own in listed for item in own], "item")
+        numbers = self._numbers(items, "item", None if strict else "left out of the history")
+        owners = np.arange(len(listed)).repeat(list(map(len, listed)))
+        offered, shape = self._groups[0][1], (len(listed), len(self.items))
+        usable = (numbers >= 0) & offered[numbers]
+        rows = ones_at(np.stack([owners, numbers], 1)[usable], *shape).sign()
+        hidden = csr_array(shape) if keep_seen else rows
+        lists = self._lister.fallback(offered & allowed, csr_array(shape), k)
+        if len(told := np.flatnonzero(np.diff(rows.indptr))):
+            scorer = self._answers.for_histories(rows)
+            lists.put(told, self._lister.best(scorer, told, offered & allowed, hidden, k, True))
+        if blank := len(listed) - len(told):
+            log.warning(f"histories with no known item, given the fallback list: {blank:,}")
+        return self._table(pd.Index(list(map(str, named)), dtype="str"), lists)
+
+    def _mended(self, scorer: Scorer) -> Scorer:
+        return for_everyone(scorer, self._data, self._device) if self._is_raw else scorer
+
+    def _matrix(self, pairs: Pairs) -> csr_array:
+        shape = len(self.users), len(self.items)
+        return ones_at(pairs[(pairs < shape).all(axis=1)], *shape)
+
+    def _length(self, k: int) -> int:
+        if not (isinstance(k, int | np.integer) and 1 <= k <= MAX_K):
+            raise InputError(f"k must be from 1 to {MAX_K:,}, not {k}")
+        return min(int(k), len(self.items))
+
+    def _allowed(self, among: Ids | None, strict: bool) -> Mask:
+        allowed = np.full(len(self.items), among is None)
+        if among is None:
+            return allowed
+        if not len(ids := self._ids(among, "item")):
+            raise InputError("among is empty, so there is nothing to offer")
+        if not ids.isin(self.items).any():
+            raise InputError(f"among has no item that the model knows: it has {_some(ids)}")
+        numbers = self._numbers(ids, "item", None if strict else "left out of among")
+        allowed[numbers[numbers >= 0]] = True
+        return allowed
+
+    def _table(self, names: pd.Index, lists: Lists) -> pd.DataFrame:
+        row, place = np.nonzero(lists.items >= 0)
+        columns = {
+            "user": names.array.take(row),
+            "item": self.items.array.take(lists.items[row, place]),
+            "rank": place + 1,
+            "score": lists.scores[row, place],
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def _ids(self, values: Ids, side: str) -> pd.Index:
+        return as_ids(_listed(values, side), self.users if side == "user" else self.items)
+
+    def _numbers(self, ids: pd.Index, side: str, outcome: str | None = None) -> Numbers:
+        """-1 for an unknown id. The `outcome` for those is logged; without one they are refused."""
         known = self.users if side == "user" else self.items
-        texts = as_ids(ids, known)
-        numbers = find_nodes(known, self._left, texts, side == "item")
-        if len(unknown := texts[numbers < 0].unique()):
-            listed = ", ".join(map(repr, unknown[:_SHOWN_IDS]))
-            more = f" and {len(unknown) - _SHOWN_IDS:,} more" if len(unknown) > _SHOWN_IDS else ""
-            kind = "node" if self.task == "link" else side
-            raise InputError(
-                f"unknown {kind} {listed}{more}: the model knows only the ids that have a row "
-                "that counts, outside any test file; ids.json lists them"
-            )
-        return numbers.astype(np.int32)
+        numbers = find_nodes(known, self._left, ids, side == "item")
+        if (numbers < 0).any():
+            unknown, kind = ids[numbers < 0].unique(), "node" if self.task == "link" else side
+            if outcome is None:
+                raise InputError(
+                    f"unknown {kind} {_some(unknown)}: the model knows only the ids that have a "
+                    "row that counts, outside any test file; ids.json lists them"
+                )
+            share = f"{len(unknown):,} of {ids.nunique():,} {kind}s"
+            log.warning(f"{share} unknown, {outcome}: {_some(unknown)}")
+        return numbers
+
+
+def _listed(values: Any, side: str) -> Any:
+    """One id stands for a list of one."""
+    if isinstance(values, pd.DataFrame):
+        raise InputError(f"give the {side}s as one column, not as a table")
+    if hasattr(values, "detach"):
+        return values.reshape(-1).tolist()
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return [values]
+    return values if isinstance(values, pd.Series) else list(values)
+
+
+def _some(ids: pd.Index) -> str:
+    more = f" and {len(ids) - _SHOWN_IDS:,} more" if len(ids) > _SHOWN_IDS else ""
+    return ", ".join(map(repr, ids[:_SHOWN_IDS])) + more

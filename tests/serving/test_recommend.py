@@ -117,7 +117,7 @@ def test_no_two_texts_share_a_cell():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("{} --users u20 7 nobody", "unknown user '7', 'nobody'"),
+        ("{} --strict --users u20 7 nobody", "unknown user '7', 'nobody'"),
         ("{} --k 0", "--k"),
         ("{} --k 99999", "k must be"),
         ("{} --pairs missing.csv", "cannot read missing.csv"),

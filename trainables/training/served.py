@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array, diags_array, eye_array
 from torch import Tensor
 
 from trainables.data.dataset import Dataset, Interactions, TrainingData, no_pairs
@@ -85,33 +85,37 @@ def for_everyone(scorer: Scorer, data: TrainingData, device: torch.device) -> Sc
     if connected.all() and items.all():
         return scorer
     mix = diags_array(connected.astype(np.float32), format="csr")
-    mix += _similar_users(np.flatnonzero(~users), known, trained * connected[:, None])
+    if len(waiting := np.flatnonzero(~users)):
+        shares = similar_users(known[waiting], csr_array(trained * connected[:, None]))
+        mix += eye_array(data.users, dtype=np.float32, format="csc")[:, waiting] @ shares
     mix.eliminate_zeros()
-    offered = torch.tensor(items[:, None], device=device)
+    offered, mixed = torch.tensor(items[:, None], device=device), mixed_users(mix, scorer, device)
+    if isinstance(mixed, Dot):
+        return Dot(mixed.users, mixed.items * offered)
+    return Computed(lambda few: mixed.columns(few) * offered)
+
+
+def mixed_users(mix: csr_array, scorer: Scorer, device: torch.device) -> Scorer:
+    """Its users are the rows of `mix`, each made of shares of the users of `scorer`."""
     if isinstance(scorer, Dot):
-        vectors = SparseMatrix.from_scipy(mix, device).multiply(scorer.users)
-        return Dot(vectors, scorer.items * offered)
+        return Dot(SparseMatrix.from_scipy(mix, device).multiply(scorer.users), scorer.items)
 
     def columns(few: Tensor) -> Tensor:
         rows = mix[few.cpu().numpy()]
-        needed = np.unique(np.append(rows.indices, 0))
+        needed = np.unique(rows.indices) if rows.nnz else np.zeros(1, int)
         found = scorer.columns(torch.tensor(needed, dtype=torch.int64, device=device))
-        shares = SparseMatrix.from_scipy(rows[:, needed], device)
-        return shares.multiply(found.T).T * offered
+        return SparseMatrix.from_scipy(rows[:, needed], device).multiply(found.T).T
 
     return Computed(columns)
 
 
-def _similar_users(users: NDArray[np.intp], known: csr_array, trained: csr_array) -> csr_array:
-    """For each of these users, shares of others that sum to 1, by the cosine of their items."""
-    count = known.shape[0]
-    if not len(users):
-        return csr_array((count, count), dtype=np.float32)
-    trained = csr_array(trained)
+def similar_users(histories: csr_array, trained: csr_array) -> csr_array:
+    """For each history, shares of the trained users that sum to 1, by the cosine of their items."""
+    shape, trained = (histories.shape[0], trained.shape[0]), trained.copy()
     trained.eliminate_zeros()
-    cosine = SparseDot(known, by_degrees(trained, 0.5, 0))
-    ranker = Ranker(users, count, no_pairs(), _STAND_INS, torch.device("cpu"))
+    cosine = SparseDot(histories, by_degrees(trained, 0.5, 0))
+    ranker = Ranker(np.arange(shape[0]), shape[1], no_pairs(), _STAND_INS, torch.device("cpu"))
     nearest, likeness = (part.numpy() for part in ranker.top(cosine))
     row, place = np.nonzero(likeness > 0)
     shares = likeness[row, place] / likeness.clip(0).sum(1)[row]
-    return csr_array((shares, (users[row], nearest[row, place])), (count, count))
+    return csr_array((shares, (row, nearest[row, place])), shape)
