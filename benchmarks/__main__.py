@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import presets, reading, records, searches, training, training_free
+from benchmarks import presets, reading, records, searches, serving, training, training_free, weekly
 from benchmarks.race import ROOT, Bench
 
 _PEERS = ("pyg", "recbole", "warprec")
@@ -35,7 +35,7 @@ _USUAL = [training.steps, training.shapes, training.backends, training.scale]
 _USUAL += [reading.reading, searches.overhead, searches.gowalla, searches.quality]
 _LONG = [searches.warprec, records.movielens, records.links, gpu]
 _LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla, training_free.training_free]
-_LONG.append(presets.presets)
+_LONG += [presets.presets, serving.histories, serving.all_lists, weekly.weekly]
 # These import Ray or Optuna, which the `gpu` suite does without.
 if find_spec("ray") and find_spec("optuna"):
     from benchmarks import driver, soak, startup, tuning

@@ -11,6 +11,7 @@ _PEERS = {
         "torch==2.13.0 recbole==1.2.1 setuptools<81 numpy<2 pandas<3 scipy<1.13",
     ),
     "irspack": ("python3.11", "irspack==0.5.2 optuna pandas"),
+    "implicit": ("python3.11", "implicit==0.7.3"),
     "warprec": ("python3.12", "warprec[graph]==2.2.8 ray[default]"),
 }
 

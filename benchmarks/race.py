@@ -18,11 +18,13 @@ _VARIABLES = dict.fromkeys(
     [
         "OMP_NUM_THREADS",
         "MKL_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
         "POLARS_MAX_THREADS",
         "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD",
     ],
     "1",
 )
+ONE_THREAD = os.environ | _VARIABLES
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Contender:
         self.process = subprocess.Popen(
             command,
             cwd=ROOT,
-            env=os.environ | _VARIABLES,
+            env=ONE_THREAD,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self.log,
