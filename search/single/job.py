@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from search.config.inputs import make_source, read_data, read_memory
-from search.storage.best import Best
+from search.storage.best import Best, configurations
 from trainables import runtime
 from trainables.data.dataset import Dataset, Task
 from trainables.data.load import load
@@ -77,7 +77,8 @@ def from_export(
     recipe = best.recipe(file.parent)
     task = find_model(recipe.model, recipe.code).task
     given = {name: value for name, value in reading.items() if value is not None}
-    reading = best.data.model_dump(exclude={"location"}) | given
+    stored = _for_every_row(best, task) if every_row else best.data.model_dump(exclude={"location"})
+    reading = stored | given
     data = best.data.location if data is None else data
     if not every_row:
         dataset = _same_data(best, data, reading, task)
@@ -95,6 +96,17 @@ def from_export(
         validate_every=best.validate_every,
         epochs=best.best_epoch,
     )
+
+
+def _for_every_row(best: Best, task: Task) -> dict[str, Any]:
+    """The export's reading without its split, which new data need not suit."""
+    reading = best.data.model_dump(exclude={"location", "ratios", "holdout"})
+    parts = configurations(best.model, best.params)
+    timed = best.data.split not in ("random", "user") or any(
+        params.get("half_life_days") for _, params in parts
+    )
+    # Only a random split leaves a file's times unread.
+    return reading | {"split": None if timed and task == "recommend" else "random"}
 
 
 def _same_data(best: Best, data: str, reading: Mapping[str, Any], task: Task) -> Dataset:
