@@ -26,6 +26,20 @@ def newcomers():
     return pd.DataFrame(rows, columns=["user_id", "item_id", "timestamp"])
 
 
+def fashions():
+    """Ten weeks of 200 users in four tastes. Each week, five new items are in fashion."""
+    rng, count = np.random.default_rng(0), 3000
+    user, day = rng.integers(200, size=count), np.sort(rng.uniform(0, 70, count))
+    hits = [f"hit{int(one // 7)}_{rng.integers(5)}" for one in day]
+    own = [f"i{one % 4}_{rng.integers(25)}" for one in user]
+    columns = {
+        "user": [f"u{one}" for one in user],
+        "item": np.where(rng.random(count) < 0.4, hits, own),
+        "timestamp": 1_704_067_200 + (86_400 * day).astype(int),  # from 2024-01-01
+    }
+    return pd.DataFrame(columns).drop_duplicates(["user", "item"], ignore_index=True)
+
+
 def all_new():
     """Every user of the last tenth is new."""
     rng = np.random.default_rng(0)

@@ -17,6 +17,7 @@ import pytest
 
 from search import api
 from search.storage.best import Best
+from tests import made_up
 from trainables.data.datasets.synthetic import sample_interactions
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +35,10 @@ def users_folder(command, monkeypatch, clock):
     table = sample_interactions(80, 60).apply(lambda ids: ids.str[1:])
     table.assign(rating=np.resize([5, 4, 5, 2], len(table))).to_csv("ratings.csv", index=False)
     table[50:].to_csv("newer.csv", index=False)
+    log = made_up.fashions()
+    log[:-300].to_csv("log.csv", index=False)
+    log.to_csv("next-log.csv", index=False)
+    log["item"][-300:].drop_duplicates().to_csv("stock.csv", index=False)
     rng = np.random.default_rng(0)
     np.savetxt("edges.txt", rng.integers(60, size=(300, 2)), "%d")
     pd.DataFrame(rng.random((60, 4)), columns=[*"abcd"]).rename_axis("id").to_csv("nodes.csv")
@@ -90,6 +95,15 @@ def test_the_examples_run(page, users_folder, command):
                 assert words[:2] == ["python", "-m"]
                 code, _, err = command(importlib.import_module(words[2]), shlex.join(words[3:]))
                 assert code == 0, (line, err)
+    if page.name == "weekly.md":
+        assert_the_week_is_served()
+
+
+def assert_the_week_is_served():
+    top, log, stock = (pd.read_csv(f"{name}.csv") for name in ("top", "next-log", "stock"))
+    assert top.groupby("user").size().to_dict() == dict.fromkeys(log.user, 20)
+    assert top["item"].isin(stock["item"]).all() and top.merge(log).empty
+    assert (top["item"] == "hit9_0").any()  # which the tuning never saw
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -387,6 +387,8 @@ def feature_similarity(features, params):
 
 CLOSED_FORMS = {
     "popularity": lambda held, params: np.ones((len(held), 1)) * held.sum(0),
+    # Without times. test_weighting.py has it with them.
+    "recent_popularity": lambda held, params: np.ones((len(held), 1)) * held.sum(0),
     "ease": ease,
     "itemknn": itemknn,
     "filter": graph_filter,
