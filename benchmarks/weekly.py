@@ -48,7 +48,7 @@ def recalls(log: pd.DataFrame, week: int, lists: pd.DataFrame) -> dict[str, floa
 
 
 def weekly(bench: Bench) -> None:
-    """auto for two minutes, retrained a week later, for each of MovieTweetings' last three weeks."""
+    """auto for two minutes, retrained a week later, for MovieTweetings' last three weeks."""
     log, top = read_log(), bench.scratch / "top.csv"
     for week in range(3):
         earlier, later = (write_until(log, week + n, bench.scratch / f"{n}.csv") for n in (2, 1))

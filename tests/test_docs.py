@@ -33,7 +33,8 @@ def blocks(page):
 @pytest.fixture
 def users_folder(command, monkeypatch, clock):
     table = sample_interactions(80, 60).apply(lambda ids: ids.str[1:])
-    table.assign(rating=np.resize([5, 4, 5, 2], len(table))).to_csv("ratings.csv", index=False)
+    table = table.assign(rating=np.resize([5, 4, 5, 2], len(table)))
+    table.to_csv("ratings.csv", index=False)
     table[50:].to_csv("newer.csv", index=False)
     log = made_up.fashions()
     log[:-300].to_csv("log.csv", index=False)

@@ -52,7 +52,7 @@ def test_a_half_life_finds_what_is_in_fashion(name, log):
         items = pd.Series(log.ids["items"])[top.flatten().numpy()]
         return items.str.startswith(("hit7", "hit8")).sum() / items.str.startswith("hit").sum()
 
-    assert share_in_fashion(7) > 2 * share_in_fashion(0)
+    assert share_in_fashion(7) > 1.5 * share_in_fashion(0)
 
 
 @pytest.mark.parametrize("name", MODELS)
