@@ -33,8 +33,6 @@ def describe(config: SearchConfig, trial: Trial, refit: bool) -> Best:
         config.source,
         valid=trial.result.scores,
         trial=None if trial.number == NO_TRIAL else trial.number,
-        valid_users=recipe.valid_users,
-        test_users=recipe.test_users,
         best_epoch=trial.result.epoch,
         best_step=trial.result.step,
         validate_every=trial.validate_every,

@@ -64,6 +64,8 @@ class Best(BaseModel):
             params=recipe.params,
             metric=recipe.metric,
             seed=recipe.seed,
+            valid_users=recipe.valid_users,
+            test_users=recipe.test_users,
             precision="bfloat16" if low else "float32",
             data=source,
             synthetic=source.synthetic,
