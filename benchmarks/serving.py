@@ -38,7 +38,12 @@ def _export(bench: Bench, name: str, pairs: pd.DataFrame, label: str):
             for one, share in _SHARES.items()
         ]
     }
-    changes = {"model": name, "params": params[name], "best_epoch": _EPOCHS}
+    changes = {
+        "model": name,
+        "params": params[name],
+        "best_epoch": _EPOCHS,
+        "steps_per_epoch": None,
+    }
     best = Best.read(ROOT / "configs" / "gowalla-auto.yaml").model_copy(update=changes)
     best.write(file := bench.scratch / "best.yaml")
     return api.retrain(file, pairs, out=out)

@@ -35,6 +35,7 @@ def describe(config: SearchConfig, trial: Trial, refit: bool) -> Best:
         trial=None if trial.number == NO_TRIAL else trial.number,
         best_epoch=trial.result.epoch,
         best_step=trial.result.step,
+        steps_per_epoch=trial.result.steps_per_epoch,
         validate_every=trial.validate_every,
         refit=refit,
         threads=trial.threads,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ class Job:
     steps: int | None = None
     validate_every: int | None = None
     # How long to train on every row. Without it, validation must show that first.
-    epochs: int | None = None
+    epochs: Fraction | int | None = None
 
 
 def from_model(
@@ -94,7 +95,7 @@ def from_export(
         device=runtime.device_like(best.device),
         steps=best.best_step,
         validate_every=best.validate_every,
-        epochs=best.best_epoch,
+        epochs=best.exact_epochs,
     )
 
 

@@ -44,6 +44,7 @@ def save(folder: Folder, job: Job, trained: Trained, every_row: bool) -> None:
         trial=None,
         best_epoch=facts["best_epoch"],
         best_step=trained.steps,
+        steps_per_epoch=trained.steps_per_epoch,
         validate_every=trained.validate_every,
         refit=facts["refit"],
         all_rows=every_row,

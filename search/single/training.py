@@ -25,6 +25,7 @@ class Trained:
     facts: dict[str, Any]
     dataset: Dataset
     steps: int
+    steps_per_epoch: int
     validate_every: int
     # None if it was not asked for.
     model: Served | None
@@ -57,8 +58,10 @@ def on_every_row(job: Job) -> Trained:
     trainer = _trainer(job, dataset.training)
     model = trainer.model
     # Any other model has one epoch; that of a blend holds those of its members.
-    steps = epochs * model.steps_per_epoch if isinstance(model, Learner) else trainer.last_step
-    length = f", for {epochs} epochs" * isinstance(model, Learner)
+    steps, length = trainer.last_step, ""
+    if isinstance(model, Learner):
+        steps = max(1, int(epochs * model.steps_per_epoch))
+        length = f", for {float(epochs):.4g} epochs"
     log.info(f"Training {job.recipe.model} on all {len(dataset.training.train):,} pairs{length}")
     trainer.train(steps)
     facts = {"valid": {}, "test": {}, "best_epoch": trainer.epoch, "refit": False}
@@ -75,8 +78,14 @@ def _trained(
 ) -> Trained:
     facts = {"model": job.recipe.model, "params": job.recipe.params, **facts}
     facts |= {"epochs": trainer.epoch, "train_seconds": trainer.train_seconds}
-    every = trainer.validate_every
-    return Trained(facts=facts, dataset=dataset, steps=steps, validate_every=every, model=model)
+    return Trained(
+        facts=facts,
+        dataset=dataset,
+        steps=steps,
+        steps_per_epoch=trainer.model.steps_per_epoch,
+        validate_every=trainer.validate_every,
+        model=model,
+    )
 
 
 def _trainer(job: Job, data: TrainingData) -> Trainer:

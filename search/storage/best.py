@@ -1,5 +1,6 @@
 """best.yaml: all that `search.train` needs to get the same scores again."""
 
+from fractions import Fraction
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -37,6 +38,7 @@ class Best(BaseModel):
     best_epoch: int
     # Exact even where the time limit ended the trial in the middle of an epoch.
     best_step: int = Field(ge=1)
+    steps_per_epoch: int | None = Field(None, ge=1)
     validate_every: int = Field(ge=1)
     refit: bool
     # Written by `search.train --all`: nothing was held out, and so nothing was scored.
@@ -74,6 +76,13 @@ class Best(BaseModel):
             versions={name: _version(name) for name in _LIBRARIES},
             **training,
         )
+
+    @property
+    def exact_epochs(self) -> Fraction:
+        """Earlier releases kept only the epochs begun."""
+        if self.steps_per_epoch is None:
+            return Fraction(self.best_epoch)
+        return Fraction(self.best_step, self.steps_per_epoch)
 
     @classmethod
     def read(cls, path: Path) -> Self:

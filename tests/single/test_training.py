@@ -64,6 +64,10 @@ def test_more_data_gets_as_many_epochs_and_so_more_steps(no_ray, tmp_path):
     api.retrain(first, LOG[:2048], out="second")
     found = [Best.read(Path(folder, "best.yaml")) for folder in (first, "second")]
     assert [(best.best_epoch, best.best_step) for best in found] == [(4, 16), (4, 32)]
+    # A time limit can end a trial in the middle of an epoch.
+    found[0].model_copy(update={"best_epoch": 1, "best_step": 1}).write(Path("cut.yaml"))
+    api.retrain("cut.yaml", LOG[:2048], out="third")
+    assert Best.read(Path("third/best.yaml")).best_step == 2
 
 
 def test_a_link_model_takes_new_nodes(no_ray):

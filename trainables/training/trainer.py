@@ -60,6 +60,7 @@ class Validation:
     train_seconds: float
     # Set if it scored fewer users than the recipe asks for, and so says less than others.
     few_users: int | None = None
+    steps_per_epoch: int | None = None
 
 
 class Trainer:
@@ -177,6 +178,7 @@ class Trainer:
             scores=scores,
             train_seconds=self.train_seconds,
             few_users=self.few_users,
+            steps_per_epoch=self.model.steps_per_epoch,
         )
         self.curve.append((result.epoch, result.score, self.train_seconds + self._validating))
         if self.best is None or result.score > self.best.score:
