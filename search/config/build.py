@@ -94,7 +94,7 @@ def _configure(
     space = options.get("space", {})
     ranges = dict(space) if isinstance(space, Mapping) else read_yaml(Path(space).expanduser())
     ranged, fixed = _by_model(ranges, kinds), _by_model(options.get("set", {}), kinds)
-    warm = warm_points(options.get("warm_start"), kinds)
+    warm, won = warm_points(options.get("warm_start"), kinds)
     entries = {
         name: _own_entries(kind, stored_spaces.get(name, {})) | ranged[name] | fixed[name]
         for name, kind in kinds.items()
@@ -125,7 +125,9 @@ def _configure(
         # Its training may also read what the class that it builds on reads in the scorer alone.
         in_scorer = () if codes[name] else kind.Params.in_scorer()
         given, starts = settings | entries[name], kind.starts_on(dataset.training)
-        built = Space.build(kind.Params, given, warm.get(name, ()), idle, active, in_scorer, starts)
+        built = Space.build(
+            kind.Params, given, warm.get(name, ()), idle, active, in_scorer, starts, name in won
+        )
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
             log.info(f"{name}'s {unused} has no effect under the other values, and is not searched")

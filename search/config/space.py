@@ -37,6 +37,8 @@ class Space:
     idle: Collection[str] = ()
     # Ranges that are searched on each trained model.
     in_scorer: Mapping[str, Range] = field(default_factory=dict)
+    # The one of `first_points` that won an earlier search. It runs before all others, as it is.
+    earlier_winner: dict[str, Value] | None = None
 
     @classmethod
     def build(
@@ -48,10 +50,12 @@ class Space:
         active: Collection[str] = (),
         in_scorer: Collection[str] = (),
         under_presets: Mapping[str, Value] | None = None,
+        first_won: bool = False,
     ) -> "Space":
         """`entries` are values, lists and ranges. `warm` points go before the model's presets.
 
         `idle` parameters have no effect, and `active` ones have one, whatever the model declares.
+        With `first_won`, the first of `warm` is the earlier winner.
         """
         domains = params.domains()
         presets = ({**(under_presets or {}), **preset} for preset in params.presets)
@@ -73,7 +77,8 @@ class Space:
             space.point({n: d.nearest(one[n]) if snap else one[n] for n, d in domains.items()})
             for one in starts
         ]
-        return replace(space, first_points=_without_repeats(points))
+        winner = points[1] if first_won else None
+        return replace(space, first_points=_without_repeats(points), earlier_winner=winner)
 
     @classmethod
     def of(cls, entries: Mapping[str, Any]) -> "Space":

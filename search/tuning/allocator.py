@@ -70,7 +70,11 @@ class Allocator:
         default, left = self.spaces[model].first_points[0], self._left[model]
         presets = [one for one in self._untried[model] if one != default]
         due = default_due and self._wants_default(model)
-        if default in self._untried[model] and (due or left == [default] or self._is_plain(model)):
+        if (earlier := self.spaces[model].earlier_winner) and earlier in self._untried[model]:
+            origin, params = "default" if earlier == default else "start", earlier
+        elif default in self._untried[model] and (
+            due or left == [default] or self._is_plain(model)
+        ):
             origin, params = "default", default
         elif presets:
             origin, params = "start", presets[0]
@@ -128,7 +132,7 @@ class Allocator:
 
     def _next_model(self, running: Collection[Trial], timed: bool, defaults: bool) -> str:
         models = self.open_models()
-        for model in models:
+        for model in sorted(models, key=lambda model: not self.spaces[model].earlier_winner):
             if not self._begun[model]:
                 return model
         for model in models:

@@ -150,6 +150,8 @@ class Ladder:
         if trial.origin == "default":
             share = policy.DEFAULT_TRIAL_SHARE * min(self.slots, policy.GROWTH)
             return replace(trial, allowance=share * self.budget.seconds)
+        if trial.params == space.earlier_winner:
+            return replace(trial, allowance=plan.longest)
         if not self.measured:
             trial.params = space.resized(trial.params, 0)
             return replace(trial, level=0, allowance=plan.longest, steps=policy.FEWEST_STEPS)

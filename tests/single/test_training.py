@@ -161,6 +161,16 @@ def test_a_warm_start_tries_the_earlier_winner_first(name, no_ray, tmp_path):
     assert found.params["half_life_days"] == 9
 
 
+def test_under_a_time_limit_the_earlier_winner_keeps_its_width(no_ray, clock, tmp_path):
+    first = trained("mf", LOG[:1500], tmp_path / "first", embedding_dim=256, epochs=2, lr=0.0123)
+    clock.tick = 0.25
+    options = {"set": {"epochs": 2}, "time": 120, "confirm_seeds": 0, "baselines": False}
+    found = api.search("lightgcn,mf", LOG, warm_start=first, **options)
+    trials = pd.read_csv(found.folder / "trials.csv", index_col="number")
+    assert trials.loc[0, ["model", "embedding_dim", "lr"]].tolist() == ["mf", 256, 0.0123]
+    assert len(trials) > 2
+
+
 @pytest.mark.parametrize("timed", [False, True])
 def test_recent_popularity_and_half_lives_are_searched_only_with_times(timed, no_ray):
     table = LOG if timed else LOG[["user", "item"]]
