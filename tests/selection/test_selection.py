@@ -225,7 +225,8 @@ def test_a_warm_start_tries_the_earlier_best_first(no_ray, refitted):
     options = {"trials": 3, "set": QUICK, "confirm_seeds": 0, "warm_start": refitted.folder}
     earlier = sorted(trials(refitted.folder), key=lambda row: -float(row["score"]))
     rows = trials(api.search("lightgcn", "sample", **options).folder)
-    assert [(r["lr"], r["l2"]) for r in rows[1:]] == [(r["lr"], r["l2"]) for r in earlier[:2]]
+    assert [(r["lr"], r["l2"]) for r in rows[::2]] == [(r["lr"], r["l2"]) for r in earlier[:2]]
+    assert rows[1]["lr"] == "0.001"  # the published default
     with pytest.raises(ValueError, match="no scored trial of ngcf"):
         api.search("ngcf", "sample", **options)
 

@@ -165,7 +165,7 @@ def test_two_sides_that_were_merged_are_named_in_the_next_verdict(succeeds):
 def test_it_gives_a_warm_start():
     options = {"trials": 2, "set": {"epochs": 2}, "confirm_seeds": 0, "baselines": False}
     found = api.search("lightgcn", "ratings.csv", warm_start="interrupted", **options)
-    assert trials(found.folder)[1]["lr"] == "0.05"
+    assert trials(found.folder)[0]["lr"] == "0.05"
 
 
 def test_a_file_that_is_now_refused_retrains_with_the_flag_that_the_message_gives(command):
