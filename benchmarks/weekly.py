@@ -47,16 +47,20 @@ def recalls(log: pd.DataFrame, week: int, lists: pd.DataFrame) -> dict[str, floa
     }
 
 
+def one_week(bench: Bench, log: pd.DataFrame, week: int) -> None:
+    earlier, later = (write_until(log, week + n, bench.scratch / f"{n}.csv") for n in (2, 1))
+    run, tuned = search(bench, "auto", earlier, "--time", "2m")
+    served, top = bench.scratch / f"week-{week}", bench.scratch / "top.csv"
+    command("search.train", tuned / "best.yaml", "--data", later, "--all", "--out", served)
+    active = log.user[log.week == week].unique()
+    command("search.recommend", served, "--k", _K, "--output", top, "--users", *active)
+    found = recalls(log, week, pd.read_csv(top, dtype=str))
+    scores = ", ".join(f"{name} {recall:.4f}" for name, recall in found.items())
+    print(f"{week} weeks from the end, {run.result['model']}: {scores}", flush=True)
+
+
 def weekly(bench: Bench) -> None:
     """auto for two minutes, retrained a week later, for MovieTweetings' last three weeks."""
-    log, top = read_log(), bench.scratch / "top.csv"
+    log = read_log()
     for week in range(3):
-        earlier, later = (write_until(log, week + n, bench.scratch / f"{n}.csv") for n in (2, 1))
-        run, tuned = search(bench, "auto", earlier, "--time", "2m")
-        served = bench.scratch / f"week-{week}"
-        command("search.train", tuned / "best.yaml", "--data", later, "--all", "--out", served)
-        active = log.user[log.week == week].unique()
-        command("search.recommend", served, "--k", _K, "--output", top, "--users", *active)
-        found = recalls(log, week, pd.read_csv(top, dtype=str))
-        scores = ", ".join(f"{name} {recall:.4f}" for name, recall in found.items())
-        print(f"{week} weeks from the end, {run.result['model']}: {scores}", flush=True)
+        one_week(bench, log, week)
