@@ -3,6 +3,7 @@
 import subprocess
 import time
 from collections.abc import Callable
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -26,7 +27,7 @@ def _pairs(part: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["user", "item"])
 
 
-def _export(bench: Bench, name: str, pairs: pd.DataFrame, label: str):
+def _export(bench: Bench, name: str, pairs: pd.DataFrame, label: str, **changed: int):
     """Each model's first preset, as a search on this machine would set it."""
     if (out := bench.scratch / f"{name}-{label}").exists():
         return api.load(out)
@@ -40,7 +41,7 @@ def _export(bench: Bench, name: str, pairs: pd.DataFrame, label: str):
     }
     changes = {
         "model": name,
-        "params": params[name],
+        "params": params[name] | changed,
         "best_epoch": _EPOCHS,
         "steps_per_epoch": None,
     }
@@ -87,19 +88,18 @@ def histories(bench: Bench) -> None:
 def all_lists(bench: Bench) -> None:
     """Top-20 lists for all of Gowalla's users, beside implicit's from the same vectors."""
     runtime.configure(1)
-    model, folder = (
-        _export(bench, "lightgcn", _pairs("train"), "all"),
-        bench.scratch / "lightgcn-all",
-    )
     line = [python_for("implicit", bench.environments), ROOT / "benchmarks/implicit_lists.py"]
-    ours, theirs = [], []
-    for _ in range(3):
-        ours.append(_seconds(lambda: model.recommend(k=_K)))
-        theirs.append(float(subprocess.check_output([*line, folder, str(_K)], env=ONE_THREAD)))
-    agreed = np.load(folder.with_name("implicit.npy")).ravel() == model.items.get_indexer(
-        model.recommend(k=_K)["item"]
-    )
-    print(
-        f"graphtune {median(ours):.2f} s, implicit {median(theirs):.2f} s: "
-        f"{median(theirs) / median(ours):.1f} times as fast; {agreed.mean():.2%} of places agree"
-    )
+    for width in (64, 128):
+        model = _export(bench, "lightgcn", _pairs("train"), str(width), embedding_dim=width)
+        folder, ours, theirs = bench.scratch / f"lightgcn-{width}", [], []
+        for _ in range(3):
+            ours.append(_seconds(partial(model.recommend, k=_K)))
+            theirs.append(float(subprocess.check_output([*line, folder, str(_K)], env=ONE_THREAD)))
+        listed = model.items.get_indexer(model.recommend(k=_K)["item"])
+        agreed = np.load(folder.with_name("implicit.npy")).ravel() == listed
+        print(
+            f"{width} wide: graphtune {median(ours):.2f} s, implicit {median(theirs):.2f} s: "
+            f"{median(theirs) / median(ours):.1f} times as fast; "
+            f"{agreed.mean():.2%} of places agree",
+            flush=True,
+        )
