@@ -221,8 +221,10 @@ def test_declares_its_space(name):
     for key, domain in domains.items():
         if isinstance(domain, Range):
             assert type(domain.low) is type(domain.high) is params.model_fields[key].annotation
+    # A preset's half-life comes from the data.
+    timed = {"half_life_days": 7} if "half_life_days" in domains else {}
     for start in params.presets:
-        values = params.parse(start).model_dump()
+        values = params.parse(timed | start).model_dump()
         assert all(domain.nearest(values[key]) == values[key] for key, domain in domains.items())
 
 
