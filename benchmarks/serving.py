@@ -19,6 +19,23 @@ from trainables.models import find_model
 
 _K, _EPOCHS, _LEFT_OUT = 20, 10, 10
 _SHARES = {"filter": 0.15, "lightgcn": 0.83, "itemknn": 0.02}
+_LIGHTGCN = {
+    "embedding_dim": 128,
+    "l2": 1e-5,
+    "lr": 0.06,
+    "lr_halving": 400,
+    "adam_beta1": 0.6,
+    "batch_size": 32768,
+    "sampling": "pairs",
+    "loss": "softmax",
+    "negatives": 128,
+    "negative_groups": 64,
+    "norm_power": 0.45,
+    "receiver_power": 0.6,
+    "sender_power": 0.3,
+    "own_weight": 0.0,
+    "averaging": True,
+}
 
 
 def _pairs(part: str) -> pd.DataFrame:
@@ -28,11 +45,14 @@ def _pairs(part: str) -> pd.DataFrame:
 
 
 def _export(bench: Bench, name: str, pairs: pd.DataFrame, label: str, **changed: int):
-    """Each model's first preset, as a search on this machine would set it."""
+    """With `candidates` and `precision` as a search on this machine would set them."""
     if (out := bench.scratch / f"{name}-{label}").exists():
         return api.load(out)
-    own = {"filter": {"candidates": 200}, "lightgcn": {"precision": runtime.fast_precision("cpu")}}
-    params = {one: find_model(one).Params.presets[0] | own.get(one, {}) for one in _SHARES}
+    params = {
+        "filter": find_model("filter").Params.presets[0] | {"candidates": 200},
+        "itemknn": find_model("itemknn").Params.presets[0],
+        "lightgcn": _LIGHTGCN | {"precision": runtime.fast_precision("cpu")},
+    }
     params["blend"] = {
         "members": [
             {"model": one, "weight": share, "epochs": _EPOCHS, "params": params[one]}
