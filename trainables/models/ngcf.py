@@ -20,6 +20,23 @@ _SLOPE = 0.2
 _CHUNK_ROWS = 2048
 # The root mean square of a smoothed start.
 _START_SPREAD = 0.15
+# What the presets share.
+_SOFTMAX: dict[str, p.Value] = {
+    "embedding_dim": 128,
+    "layers": 1,
+    "l2": 1e-4,
+    "dropout": 0.2,
+    "lr": 0.02,
+    "lr_halving": 400,
+    "adam_beta1": 0.6,
+    "batch_size": 32768,
+    "sampling": "pairs",
+    "loss": "softmax",
+    "negatives": 128,
+    "negative_groups": 64,
+    "smoothing": 4,
+    "averaging": True,
+}
 
 
 class NGCFParams(RecommenderParams, GraphParams):
@@ -43,23 +60,13 @@ class NGCFParams(RecommenderParams, GraphParams):
     ] = 0
 
     presets = (
-        {
-            "embedding_dim": 128,
-            "layers": 1,
-            "l2": 1e-4,
-            "dropout": 0.2,
-            "lr": 0.02,
-            "lr_halving": 400,
-            "adam_beta1": 0.6,
-            "batch_size": 32768,
-            "sampling": "pairs",
-            "loss": "softmax",
-            "negatives": 128,
-            "negative_groups": 64,
-            "norm_power": 0.5,
-            "smoothing": 4,
-            "averaging": True,
-        },
+        _SOFTMAX,
+        _SOFTMAX
+        | {"l2": 2.6e-5, "dropout": 0.3, "batch_size": 8192, "temperature": 0.2}
+        | {"norm_power": 0.73, "popularity_power": -0.08},
+        _SOFTMAX | {"adam_beta1": 0.9, "norm_power": 0.0, "popularity_power": 0.04},
+        _SOFTMAX | {"lr_halving": 100, "negatives": 2048, "popularity_power": 0.04},
+        # None of those suits a search that is held to `loss=bpr`.
         {
             "layers": 1,
             "l2": 1e-2,
@@ -67,15 +74,6 @@ class NGCFParams(RecommenderParams, GraphParams):
             "edge_dropout": 0.3,
             "lr": 0.015,
             "batch_size": 8192,
-            "averaging": True,
-        },
-        {
-            "layers": 2,
-            "l2": 1e-3,
-            "dropout": 0.2,
-            "edge_dropout": 0.3,
-            "lr": 1e-2,
-            "batch_size": 16384,
             "averaging": True,
         },
     )
