@@ -69,6 +69,6 @@ RAY_START_SECONDS = 5.0
 # A trial is not started with less time than this to run.
 SHORTEST_TRIAL_SECONDS = 1.0
 # Stopping Ray, writing the export and the report, and leaving Python.
-EXIT_SECONDS = 2.5
+EXIT_SECONDS = 3.2
 # After Ctrl-C or SIGTERM, the winner is exported untested if its test would take longer than this.
 INTERRUPT_SECONDS = 8.0

@@ -36,6 +36,8 @@ class Ladder:
         self.budget, self.since, self.levels = budget, since, Levels()
         self.allocator = Allocator(spaces, learners, seed, leaderboard, self.levels)
         self.slots = 1
+        # When the trials must stop, by the budget's clock.
+        self.deadline = budget.end
         self._begin = math.inf
         self._taken_up: set[int | None] = set()
         # The embedding size of the first run that was timed, and the seconds of a step there.
@@ -70,13 +72,11 @@ class Ladder:
         promotions = self._promotions(number, plan, level, only=not new)
         if (not new or turn < 0.5) and (promoted := next(promotions, None)):
             return promoted
-        # With few levels the default would take the winner's time, and be cut far too short.
-        counted = math.isfinite(min(self.budget.trials, self._size))
         trial = self.allocator.next(
             number,
             running,
             level,
-            default_due=counted or level >= max(1, plan.final - 2) < plan.final,
+            default_due=self._default_is_due(plan, level),
             screening=level < plan.final,
             bold=level == plan.first < plan.final,
         )
@@ -135,7 +135,7 @@ class Ladder:
             return None
         trial = replace(follow_up(run, number), level=level, allowance=seconds)
         if seconds and run.origin != "default":
-            growth = max(1, affordable_growth(run, seconds))
+            growth = max(1, affordable_growth(run, self._within_deadline(seconds)))
             trial.params = self.spaces[run.model].resized(run.params, growth)
         longer = (seconds or math.inf) >= _WORTH_RESUMING * run.curve[-1][2]
         # One that ended by itself on few users must still be scored on the others.
@@ -148,8 +148,7 @@ class Ladder:
         if trial.model not in self.learners or min(self.budget.trials, self._size) == 1:
             return trial
         if trial.origin == "default":
-            share = policy.DEFAULT_TRIAL_SHARE * min(self.slots, policy.GROWTH)
-            return replace(trial, allowance=share * self.budget.seconds)
+            return replace(trial, allowance=self._default_seconds)
         if trial.params == space.earlier_winner:
             return replace(trial, allowance=plan.longest)
         if not self.measured:
@@ -157,9 +156,23 @@ class Ladder:
             return replace(trial, level=0, allowance=plan.longest, steps=policy.FEWEST_STEPS)
         trial = replace(trial, level=level, allowance=plan.seconds(level))
         if WIDTH in trial.params and (trial.origin == "start" or level < plan.final):
-            width = self._width(trial, plan.seconds(level))
+            width = self._width(trial, self._within_deadline(plan.seconds(level)))
             trial.params = space.resized(trial.params, width / trial.params[WIDTH])
         return trial
+
+    def _within_deadline(self, seconds: float) -> float:
+        return max(0, min(seconds, self.deadline - self.budget.clock()))
+
+    def _default_is_due(self, plan: Plan, level: int) -> bool:
+        """Late, and not at all if it would be cut far too short to be a rival."""
+        if math.isfinite(min(self.budget.trials, self._size)):
+            return True
+        enough = self._default_seconds >= 2 * policy.ENOUGH_STEPS * plan.step_seconds
+        return enough and level >= max(1, plan.final - 2)
+
+    @property
+    def _default_seconds(self) -> float:
+        return policy.DEFAULT_TRIAL_SHARE * min(self.slots, policy.GROWTH) * self.budget.seconds
 
     def _width(self, trial: Trial, seconds: float) -> float:
         """That of its model's best run at its level, or what a known run says would be in time."""

@@ -67,7 +67,8 @@ class Plan:
 
     def at(self, spent: float) -> tuple[int, float]:
         """The level whose turn it is, and how much of that turn is over."""
-        if spent >= self.end or self.first == self.final:
+        # A run that ends after the screening would take the final level's time.
+        if self.first == self.final or spent + self.seconds(self.final - 1) >= self.end:
             return self.final, 0.0
         turns = max(0, spent - self.begin) / self._turn_seconds
         return self.first + max(0, int(turns) - 1), turns % 1 if turns >= 2 else turns / 2

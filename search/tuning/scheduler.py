@@ -128,6 +128,7 @@ class Scheduler:
             if trial.beats(leaderboard.leaders.get(trial.model)):
                 leaderboard = leaderboard.including(trial)
         self.deadline = self.budget.end - self._reserve(leaderboard, self.budget)
+        self.ladder.deadline = self.deadline
 
     def grant(self, seconds: float) -> None:
         """See to it that at least this much time is left."""
@@ -164,7 +165,8 @@ class Scheduler:
         in_scorer = (
             {} if trial.origin == "default" or earlier else self.spaces[trial.model].in_scorer
         )
-        drawn = trial.origin == "drawn" and trial.continues is None
+        # A preset's values for the scorer are those of other data.
+        foreign = trial.origin == "start" and trial.continues is None
         self._callback.on_trial_start(trial)
         return trial.number, TrialSpec(
             recipe=recipe,
@@ -177,8 +179,8 @@ class Scheduler:
             ),
             pruner=Pruner.of(trial, self.leaderboard, timed=budget.timed),
             few_users=few_users,
-            to_confirm=mark if trial.continues is None else -math.inf,
-            to_tune=_NEAR_THE_MARK * mark if drawn else -math.inf,
+            to_confirm=mark,
+            to_tune=-math.inf if foreign else _NEAR_THE_MARK * mark,
             in_scorer={name: one for name, one in in_scorer.items() if name in trial.params},
             to_resume=_NEAR_THE_MARK * self.ladder.levels.least_deserving(trial),
             paced=trial.level is not None,
@@ -307,10 +309,10 @@ class Scheduler:
         plan = self.ladder.plan
         if trial.level >= plan.final and not trial.steps:
             return None
-        # The share is for two validations. Level 0 has the fewest users, whatever a step costs.
+        # The share is for about three validations. Level 0 always has the fewest users.
         seconds = policy.VALIDATION_SHARE * plan.seconds(trial.level) * bool(trial.level)
         data = self.config.dataset.training
-        count = users_within(0.7 * seconds, data, data.valid)
+        count = users_within(seconds / 3, data, data.valid)
         return count if count and count < (self.config.valid_users or math.inf) else None
 
     def _is_saved(self, trial: Trial) -> bool:

@@ -22,7 +22,7 @@ def climb(
             before = best[name]
             while not stop():
                 step = direction * _STEP * (domain.high - domain.low)
-                tried = best | {name: float(domain.nearest(float(f"{best[name] + step:.3g}")))}
+                tried = best | {name: float(domain.nearest(round(best[name] + step, 3)))}
                 if tried == best or (found := score_at(tried)) <= score:
                     break
                 best, score = tried, found
