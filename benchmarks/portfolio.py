@@ -132,7 +132,7 @@ class Runs:
         scores = [trainer.best.score]
 
         def score_at(values: dict[str, float]) -> float:
-            scores.append(trainer.rescore(values, few=False).score)
+            scores.append(trainer.rescore(values).score)
             return scores[-1]
 
         tuned = climb({n: point[n] for n in ranges}, scores[0], ranges, score_at, lambda: False)

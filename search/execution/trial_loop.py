@@ -113,25 +113,29 @@ def _validation_is_due(trainer: Trainer, allowance: float) -> bool:
 
 def _settled(trainer: Trainer, spec: TrialSpec) -> tuple[Validation, dict[str, float], float]:
     """Its best validation, the scorer's values that gave it, and its score at its level."""
-    best, limit = trainer.best, spec.time_limit
+    best = trainer.best
     assert best is not None
-    start = {name: getattr(trainer.model.params, name) for name in spec.in_scorer}
-    tried = {tuple(start.values()): best}
+    values = {name: getattr(trainer.model.params, name) for name in spec.in_scorer}
+    if values and best.score >= spec.to_tune and (tuned := _tuned(trainer, spec, values)) != values:
+        found = trainer.rescore(tuned, best.few_users)
+        best, values = (found, tuned) if found.score > best.score else (best, values)
+    if best.few_users and best.score > spec.to_confirm:
+        with watched(spec.longest_call):
+            return trainer.rescore(values), values, best.score
+    return best, values, best.score
+
+
+def _tuned(trainer: Trainer, spec: TrialSpec, start: dict[str, float]) -> dict[str, float]:
+    """It tries several values, and so scores each on fewer users than the run's level has."""
+    users = trainer.validator.fewer_than(trainer.few_users or trainer.recipe.valid_users)
 
     def score_at(values: dict[str, float]) -> float:
-        tried[tuple(values.values())] = found = trainer.rescore(values, few=True)
-        return found.score
+        return trainer.rescore(values, users).score
 
     def stop() -> bool:
-        confirming = trainer.validation_seconds(trainer.recipe.valid_users) * bool(best.few_users)
-        return best.score < spec.to_tune or limit.is_reached(trainer, confirming)
+        return spec.time_limit.is_reached(trainer, trainer.validator.seconds(users))
 
-    tuned = climb(start, best.score, spec.in_scorer, score_at, stop)
-    found = at_level = tried[tuple(tuned.values())]
-    if found.few_users and found.score > spec.to_confirm:
-        with watched(spec.longest_call):
-            found = trainer.rescore(tuned, few=False)
-    return found, tuned, at_level.score
+    return start if stop() else climb(start, score_at(start), spec.in_scorer, score_at, stop)
 
 
 def _prepared(spec: TrialSpec, data: TrainingData, device: str, device_key: str) -> Trainer:

@@ -186,9 +186,9 @@ class CostModel:
         return [self.store.winner] if known and self.store.winner else finalists
 
     def _blending(self, members: Sequence[Trial]) -> float:
-        """Each member is fitted and scored twice: for the weights, and to validate the blend."""
+        """Each member is fitted and scored, and then the blend is validated."""
         lost = (r.result.train_seconds for r in members if self.store.is_lost(r))
-        return 2 * sum(trial.closing_seconds for trial in members) + sum(lost)
+        return 1.4 * sum(trial.closing_seconds for trial in members) + sum(lost)
 
     def _span(self, jobs: Iterable[float]) -> float:
         """How long these take side by side, the longest first."""

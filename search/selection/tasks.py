@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import safetensors.torch
@@ -62,7 +63,8 @@ def blend(
         models.append(recipe.build(data, device))
         models[-1].load_state_dict(_load(weights))
     metric = Metric.parse("recommend", first.metric)
-    shares = choose_weights([model.scorer() for model in models], data, metric, models[0].device)
+    scorers = [model.scorer() for model in models]
+    shares = choose_weights(scorers, data, metric, models[0].device)
     trials = (trial for trial, _, _ in members)
     chosen = [one for one in zip(trials, models, shares, strict=True) if one[2]]
     if len(chosen) < 2:
@@ -80,6 +82,9 @@ def blend(
         member.load_state_dict(model.state_dict())
     seconds = sum(trial.result.train_seconds for trial, _, _ in chosen)
     trainer.adopt(trainer.model.state_dict(), trainer.last_step, seconds)
+    # A training-free member's scorer is its whole fit, and so is not made again.
+    best = trainer.validate(trainer.model.mix(list(compress(scorers, shares))))
+    fitting = sum(trial.closing_seconds for trial, _, _ in chosen if not trial.seeded)
     trial = Trial(
         number=NO_TRIAL,
         model=BLEND,
@@ -88,9 +93,9 @@ def blend(
         seeded=any(trial.seeded for trial, _, _ in chosen),
         state="complete",
         reason="epochs",
-        best=trainer.validate(),
+        best=best,
         seconds=time.perf_counter() - started,
-        closing_seconds=trainer.closing_seconds(),
+        closing_seconds=trainer.closing_seconds() + fitting,
         threads=leader.threads,
         device=device,
     )

@@ -48,7 +48,7 @@ class Ladder:
         runs = min(self.budget.trials, self._size) / self.slots
         step_seconds = self.measured[1] if self.measured else 0.0
         begin = min(self._begin, self.budget.spent)
-        return Plan.of(self.budget, self.since, begin, step_seconds, runs)
+        return Plan.of(self.budget, self.since, begin, step_seconds, runs, self.deadline)
 
     def note(self, trial: Trial) -> None:
         """Take note of a trial that has begun, in this command or an earlier one."""

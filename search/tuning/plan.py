@@ -36,12 +36,22 @@ class Plan:
 
     @classmethod
     def of(
-        cls, budget: Budget, since: float, begin: float, step_seconds: float, runs: float
+        cls,
+        budget: Budget,
+        since: float,
+        begin: float,
+        step_seconds: float,
+        runs: float,
+        deadline: float,
     ) -> Self:
-        """For the time after `since`, and at most so many `runs` of new configurations a slot."""
-        end = max(begin, since + policy.SCREENING_SHARE * (budget.seconds - since))
+        """For the time after `since`, and at most so many `runs` of new configurations a slot.
+
+        Screening leaves time for a final run before the trials' `deadline`.
+        """
         shortest = max(policy.SHORTEST_RUN_SECONDS, policy.FEWEST_STEPS * step_seconds)
         longest = policy.FINAL_RUN_SHARE * budget.seconds
+        end = since + policy.SCREENING_SHARE * (budget.seconds - since)
+        end = max(begin, min(end, deadline - budget.start - longest))
         first, final = 0, max(0, round(math.log(longest / shortest, GROWTH)))
         # A few configurations need no cheaper level than the one that has time for them all.
         while first < final and runs * shortest * GROWTH ** (first + 1) * (final - first) <= (

@@ -64,4 +64,4 @@ def test_a_scorers_parameter_changes_the_score_and_not_the_training(name, sample
             trainer.validate()
         assert torch.equal(plain.model.embedding, other.model.embedding)
         assert plain.best.scores != other.best.scores
-        assert plain.rescore({key: value}, few=False).scores == other.best.scores
+        assert plain.rescore({key: value}).scores == other.best.scores

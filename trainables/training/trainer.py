@@ -15,6 +15,7 @@ from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
+from trainables.scoring import Scorer
 from trainables.training.blend import Blend
 from trainables.training.optimizer import Optimizer
 from trainables.training.validator import Validator
@@ -166,9 +167,9 @@ class Trainer:
             self.ended = "cut"
         return result
 
-    def validate(self) -> Validation:
+    def validate(self, scorer: Scorer | None = None) -> Validation:
         started = self.clock()
-        scores = self.validator(self.few_users or self.recipe.valid_users)
+        scores = self.validator(self.few_users or self.recipe.valid_users, scorer)
         self._validating += self.clock() - started
         self._validated_at = self.step, self.train_seconds
         result = Validation(
@@ -186,12 +187,11 @@ class Trainer:
             self.best_weights = self.model.weights_copy()
         return result
 
-    def rescore(self, values: Mapping[str, Any], *, few: bool) -> Validation:
+    def rescore(self, values: Mapping[str, Any], few_users: int | None = None) -> Validation:
         """The best weights, validated with these scorer parameters. Training cannot go on after."""
         assert self.best is not None
         self.model.load_state_dict(self.best_weights)
         self.model.params = self.model.params.model_copy(update=values)
-        few_users = self.few_users if few else None
         scores = self.validator(few_users or self.recipe.valid_users)
         return replace(
             self.best, score=scores[self.metric.name], scores=scores, few_users=few_users

@@ -6,9 +6,10 @@ from trainables.data.dataset import Interactions
 from trainables.evaluation.cold_users import served_evaluator
 from trainables.evaluation.evaluator import Evaluator, Scores
 from trainables.evaluation.metrics import Metric
-from trainables.evaluation.users import of_some_users, user_count
+from trainables.evaluation.users import FEWEST_USERS, of_some_users, user_count
 from trainables.model import Model
 from trainables.reuse import spared_seconds
+from trainables.scoring import Scorer
 
 # Enough to tell how long a validation would take.
 _TIMED_USERS = 512
@@ -25,8 +26,8 @@ class Validator:
         self.is_timed = False
         self._fixed_seconds = self._seconds_a_user = 0.0
 
-    def __call__(self, users: int | None = None) -> Scores:
-        """The scores of the model as it stands."""
+    def __call__(self, users: int | None = None, scorer: Scorer | None = None) -> Scores:
+        """The scores of the model as it stands. Its `scorer` may be at hand already."""
         model, data = self.model, self.model.data
         if users not in self._evaluators:
             held = of_some_users(data.valid, users)
@@ -34,7 +35,7 @@ class Validator:
                 data, held, self.metric, model.device, data.train
             )
         started, spared = self.clock(), spared_seconds(data)
-        scorer = model.scorer()
+        scorer = scorer or model.scorer()
         ready = self.clock()
         scores = self._evaluators[users](scorer).scores
         # Testing and refitting are on other data, or in another process, and find nothing ready.
@@ -42,6 +43,11 @@ class Validator:
         self._seconds_a_user = (self.clock() - ready) / (users or self._everyone)
         self.is_timed = True
         return scores
+
+    def fewer_than(self, users: int | None) -> int | None:
+        """A third as many, if those are still enough."""
+        count = max(FEWEST_USERS, (users or self._everyone) // 3)
+        return count if count < (users or self._everyone) else users
 
     def time(self) -> None:
         """Find out cheaply what a validation costs."""
