@@ -118,7 +118,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_files_and_names_of_the_architecture_page_exist():
-    code = {p.relative_to(ROOT).as_posix(): p for p in ROOT.glob("[st]*/**/*.py")}
+    code = {p.relative_to(ROOT).as_posix(): p for p in ROOT.glob("[bst]*/**/*.py")}
     text = " ".join(file.read_text() for file in code.values())
     for name in re.findall(r"`([\w/.-]+)`", (ROOT / "docs" / "architecture.md").read_text()):
         if name.endswith(".py"):

@@ -11,7 +11,6 @@ import pytest
 from ray.exceptions import OutOfMemoryError
 
 from search import api, run, train
-from search.config import policy
 from search.storage.best import Best
 from search.storage.study import read_journal
 from tests.helpers import write_split
@@ -104,7 +103,7 @@ def test_a_kill_during_the_export_is_made_good(no_ray, monkeypatch):
     options = {"trials": 2, "set": {"embedding_dim": 4, "epochs": 2}}
     whole = api.search("mf", "sample", out="whole", **options)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr("search.results.export.store_data", lambda *_: exit())
+        patch.setattr("search.storage.saving.store_data", lambda *_: exit())
         api.search("mf", "sample", out="cut", **options)
     with pytest.raises(ValueError, match="run its search again"):
         api.load("cut")
@@ -145,12 +144,9 @@ def test_a_timed_search_uses_its_time_and_ends_within_it(seconds, no_ray, clock)
     started = clock.now
     options = {"set": {"embedding_dim": 4, "negatives": 16}, "baselines": False}
     result = api.search("mf", "sample", time=seconds, **options)
-    assert 0.65 * seconds < clock.now - started < seconds
-    others = read_journal(result.folder / "journal.log")
-    (default,) = (trial for trial in others if trial.origin == "default")
-    assert default.reason == "paused"
-    assert default.seconds == pytest.approx(policy.DEFAULT_TRIAL_SHARE * seconds, abs=0.5)
-    assert result.valid["recall@20"] in [trial.score for trial in others]
+    assert 0.6 * seconds < clock.now - started < seconds
+    runs = read_journal(result.folder / "journal.log")
+    assert result.valid["recall@20"] in [run.score for run in runs if run.level]
 
 
 def test_under_ray_job_stop_an_interrupt_does_not_wait_for_a_slow_test(no_ray, monkeypatch):

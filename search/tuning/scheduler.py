@@ -292,7 +292,10 @@ class Scheduler:
         if trial.level is None or self._announced or not (trial.step_seconds or report.ended):
             return
         if not ladder.measured:
-            ladder.measured = trial.params.get(WIDTH, 0), trial.step_seconds or trial.seconds
+            ladder.measured = (
+                trial.params.get(WIDTH, 0),
+                trial.step_seconds or trial.result.train_seconds / trial.result.step,
+            )
             self.study.note("measured", ladder.measured)
         log.info(ladder.plan.describe(ladder.slots))
         self._announced = True

@@ -148,6 +148,7 @@ def test_a_leader_that_time_cut_short_goes_on_where_it_was(no_ray, tmp_path, mon
             lambda t, users: 1e6 * (t.step == 160),
         )
         patch.setattr("trainables.training.trainer.Trainer.closing_seconds", lambda _: 0.01)
+        patch.setattr("search.tuning.ladder.Ladder.can_promote", lambda _: False)
         cut = api.search("slow.py", "sample", trials=1, time=500, out="out", **options)
     assert "It goes on if you run this again" in " ".join(cut.verdict)
     longer = api.search(out="out", trials=2, time=600)

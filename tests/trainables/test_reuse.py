@@ -81,7 +81,7 @@ def test_a_trial_that_found_work_done_reports_the_cost_of_doing_it(samples, monk
     data = replace(samples["recommend"].training)
     for spent in (100, 0, 0):
         trainer = make_trainer("filter", data, rank=8)
-        trainer.clock = time.perf_counter
+        trainer.clock = trainer.validator.clock = time.perf_counter
         trainer.advance()
         assert trainer.curve[-1][2] == pytest.approx(spent, abs=30)
         assert 100 < trainer.validation_seconds(None) <= trainer.closing_seconds() < 130

@@ -19,7 +19,11 @@ from trainables.models import find_model
 def open_search(tmp_path, samples):
     def open_search(settings=(), folder=tmp_path, models=("lightgcn",), reruns=None, **limits):
         (folder / "state").mkdir(exist_ok=True, parents=True)
-        spaces = {name: Space.build(find_model(name).Params, dict(settings)) for name in models}
+        kinds, data = {name: find_model(name) for name in models}, samples["recommend"].training
+        spaces = {
+            name: Space.build(kind.Params, dict(settings), idle=kind.idle_on(data))
+            for name, kind in kinds.items()
+        }
         config = SearchConfig(
             models={name: ModelSpec(name, space) for name, space in spaces.items()},
             metric="recall@20",

@@ -20,6 +20,7 @@ def test_the_defaults_come_first_and_the_rest_lie_in_the_space(open_search):
     first, *rest = (run(scheduler, [0.1], "epochs").params for _ in range(60))
     assert first == LightGCNParams(epochs=7, l2=0.5).model_dump(
         exclude={name for name, only in LightGCNParams.conditions().items() if only.name == "loss"}
+        | scheduler.spaces["lightgcn"].idle
     )
     for params in rest:
         assert params["epochs"] == 7

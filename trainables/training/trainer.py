@@ -22,6 +22,8 @@ from trainables.training.validator import Validator
 
 # Weights are sent, stored, read back and written twice more.
 _EXPORT_BYTES_A_SECOND = 50e6
+# So many steps also allocate memory, and on large data take several times as long as the rest.
+_WARMING_STEPS = 3
 # At each validation: the epoch, the score, and the seconds of training and validating so far.
 Curve = list[tuple[int, float, float]]
 StopCondition = Callable[[], bool]
@@ -101,8 +103,8 @@ class Trainer:
         self.step = 0
         self.train_seconds = 0.0
         self._validating, self._validated_at = 0.0, (0, 0.0)
-        # The step and the seconds at which this trainer's first step ended.
-        self._warm: tuple[int, float] | None = None
+        # The step and the seconds at which each of this trainer's first steps ended.
+        self._warming: list[tuple[int, float]] = []
         self.curve: Curve = []
         self.best: Validation | None = None
         self.best_weights: dict[str, Tensor] = {}
@@ -123,9 +125,9 @@ class Trainer:
         return self.validator.seconds(users)
 
     def step_seconds(self) -> float:
-        """Without the first step, which also allocates and warms up; 0 before there is another."""
-        step, seconds = self._warm or (self.step, self.train_seconds)
-        return (self.train_seconds - seconds) / max(1, self.step - step)
+        """Without the first steps; 0 until there have been two others."""
+        step, seconds = self._warming[-1] if self._warming else (self.step, 0.0)
+        return (self.train_seconds - seconds) / (self.step - step) if self.step > step + 1 else 0.0
 
     def since_validation(self) -> tuple[int, float]:
         """The steps taken since the last one, and their seconds."""
@@ -204,7 +206,8 @@ class Trainer:
         while self.step < until_step and not was_cut:
             losses += self.take_step()
             self.train_seconds = before + self.clock() - started
-            self._warm = self._warm or (self.step, self.train_seconds)
+            if len(self._warming) < _WARMING_STEPS:
+                self._warming.append((self.step, self.train_seconds))
             was_cut = cut()
         # Reading the loss waits for a GPU, so it is done once, and before the clock is read.
         finite = bool(losses.isfinite())
