@@ -46,8 +46,8 @@ UNTIMED_BASELINE_SECONDS = 2000.0
 RERUN_SHARE = 0.2
 # or for the same when the user has asked for reruns with --confirm-seeds.
 ASKED_RERUN_SHARE = 0.5
-# For making a blend and exporting it.
-BLEND_SHARE = 0.36
+# For making a blend and exporting it, beyond the export of its slowest member.
+BLEND_SHARE = 0.2
 # For training the winner on every row.
 EVERY_ROW_SHARE = 0.25
 # A resumed search that has only selection left gets at least this share of the whole time,

@@ -63,7 +63,10 @@ class CostModel:
         if not self.budget.timed or not leaderboard.leader:
             return 0.0
         finalists, blending = leaderboard.finalists, 0.0
-        if members := self.members(leaderboard, policy.BLEND_SHARE * self.time_to_share / MARGIN):
+        # The share is for what a blend adds, or one member's long run would crowd out the others.
+        longest = max(map(self.export, leaderboard.leaders.values()))
+        room = longest + policy.BLEND_SHARE * self.time_to_share / MARGIN
+        if members := self.members(leaderboard, room):
             blend = self.store.blend_of(members)
             if not self.store.has_blended(members):
                 blend, blending = _as_one(members), self._blending(members)
