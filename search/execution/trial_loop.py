@@ -17,7 +17,9 @@ from trainables.training.trainer import Trainer, Validation
 # A report costs milliseconds, so quick validations are sent together.
 _REPORT_SECONDS = 1.0
 # A checkpoint holds five copies of the weights, and is sent and written at about 200 MB a second.
-_SAVE_SECONDS_A_BYTE = 5 / 200e6
+_COPIES, _SAVED_BYTES_A_SECOND = 5, 200e6
+# A dozen paused runs are kept. With larger checkpoints, one that is promoted starts again.
+_LARGEST_PAUSED_BYTES = 400e6
 # Not even a leading trial is saved more often than this.
 _SOONEST_SAVE_SECONDS = 2.0
 # Validations that are paced by their cost lie at least so many steps apart, if a model's own do.
@@ -51,7 +53,8 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
     earlier = trainer.curve[-1][2] if trainer.curve else trainer.train_seconds
     sent, sent_step = 0, 0
     sent_at = saved_at = clock()
-    save_seconds = _SAVE_SECONDS_A_BYTE * sum(w.nbytes for w in trainer.model.parameters())
+    size = _COPIES * sum(weight.nbytes for weight in trainer.model.parameters())
+    save_seconds = size / _SAVED_BYTES_A_SECOND
     soon = max(_SOONEST_SAVE_SECONDS, save_seconds / policy.CHECKPOINT_SHARE)
 
     def out_of_time() -> bool:
@@ -75,7 +78,8 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
         checkpoint, best, tuned, level_score = None, trainer.best, dict[str, float](), None
         if ended == "cut":
             ended = "paused" if limit.is_used_up(trainer) else "time"
-        resumable = ended in ("paused", "time") and best and best.score >= spec.to_resume
+        kept = ended == "time" or (ended == "paused" and size <= _LARGEST_PAUSED_BYTES)
+        resumable = kept and best and best.score >= spec.to_resume
         if trainer.optimizer and (resumable or (not ended and checkpoint_due())):
             checkpoint = safetensors.torch.save(trainer.checkpoint() | {device_key: torch.zeros(1)})
         if ended:

@@ -51,7 +51,8 @@ def test_faults_change_nothing_of_the_result(tmp_path, command):
     assert sum(launch.err.count("\ntrial ") for launch in (first, second, third)) == 6
     assert not any(state.glob("*.checkpoint.*"))
 
-    assert command(run, f"{line} --model mf --out calm")[0] == 0
+    (tmp_path / "quick.py").write_text(SLOW_MODEL.replace("0.02", "0"))
+    assert command(run, f"{line} --model quick.py --out calm")[0] == 0
     for one, other in zip(
         *(read_journal(tmp_path / name / "journal.log") for name in ("out", "calm")), strict=True
     ):

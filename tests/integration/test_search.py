@@ -73,7 +73,10 @@ def test_the_study_the_table_and_the_summary_agree(bare):
     assert study.trials[result["trial"]].value == result["valid"]["recall@20"]
     for trial, row in zip(study.trials, rows, strict=True):
         if row["state"] != "failed":
-            assert float(row["score"]) == max(s for _, s, _ in trial.user_attrs["record"]["curve"])
+            record = trial.user_attrs["record"]
+            # Tuning the scorer can only add to the best of the curve.
+            assert float(row["score"]) == record["best"]["score"]
+            assert record["best"]["score"] >= max(score for _, score, _ in record["curve"])
 
 
 def test_diverged_trials_are_marked_and_one_of_the_best_of_the_rest_wins(bare):
@@ -155,5 +158,5 @@ def test_time_ends_a_trial_that_would_run_on_and_it_still_retrains(tmp_path):
     line = "--model gcn --data sample --time 25s --out out --json"
     launch = search(tmp_path, f"{line} --set epochs=1000000 patience=0").finish()
     result = json.loads(launch.out)
-    assert {row["reason"] for row in trials(tmp_path / "out")} <= {"time", "behind"}
+    assert {row["reason"] for row in trials(tmp_path / "out")} <= {"time", "paused"}
     assert retrain(tmp_path, "out/best.yaml")["valid"] == result["valid"]

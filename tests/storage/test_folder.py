@@ -151,7 +151,7 @@ def test_a_leader_that_time_cut_short_goes_on_where_it_was(no_ray, tmp_path, mon
         patch.setattr("search.tuning.ladder.Ladder.can_promote", lambda _: False)
         cut = api.search("slow.py", "sample", trials=1, time=500, out="out", **options)
     assert "It goes on if you run this again" in " ".join(cut.verdict)
-    longer = api.search(out="out", trials=2, time=600)
+    longer = api.search(out="out", trials=1, time=600)
     first, second = read_journal(OUT / "journal.log")
     assert (first.reason, second.continues, second.reason) == ("time", 0, "epochs")
     assert second.curve[: len(first.curve)] == first.curve

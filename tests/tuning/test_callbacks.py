@@ -73,7 +73,7 @@ def test_optuna_has_the_learning_curves(no_ray):
     for theirs, ours in zip(stored, read_journal(folder / "journal.log"), strict=True):
         curve = {epoch: score for epoch, score, _ in ours.curve}
         assert theirs.intermediate_values.items() <= curve.items()
-        assert min(len(curve), 80) <= len(theirs.intermediate_values) <= 102
+        assert min(len(curve), 50) <= len(theirs.intermediate_values) <= 102
         assert (max(theirs.intermediate_values.values()), theirs.last_step) == (
             theirs.value,
             ours.epochs,

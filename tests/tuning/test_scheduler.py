@@ -211,7 +211,7 @@ def test_what_tune_logs_of_a_report_does_not_grow_with_the_weights():
 def test_a_long_run_does_not_crowd_the_blend_out_of_the_reserve(open_search):
     scheduler = open_search(models=("lightgcn", "filter"), seconds=900, refit_ratio=1.1)
     scheduler.config = replace(scheduler.config, blend=True)
-    run(scheduler, [0.3], "epochs", train_seconds=250, closing_seconds=10)
+    run(scheduler, [0.3], "epochs", train_seconds=250, closing_seconds=10, step_seconds=0.1)
     run(scheduler, [0.29], "epochs", closing_seconds=25)
     model = costs(scheduler.config, scheduler.store, scheduler.budget)
     assert len(model.members(scheduler.leaderboard, model.reserve(scheduler.leaderboard))) == 2
