@@ -161,7 +161,11 @@ class Ladder:
         return trial
 
     def _within_deadline(self, seconds: float) -> float:
-        return max(0, min(seconds, self.deadline - self.budget.clock()))
+        """A run that trains longer than the leaders did brings the deadline on, for its refit."""
+        left, refit = self.deadline - self.budget.clock(), policy.MARGIN * self.budget.refit_ratio
+        leaders = self.leaderboard.leaders.values()
+        trained = max((run.result.train_seconds for run in leaders), default=0)
+        return max(0, min(seconds, left, (left + refit * trained) / (1 + refit)))
 
     def _default_is_due(self, plan: Plan, level: int) -> bool:
         """Late, and not at all if it would be cut far too short to be a rival."""
