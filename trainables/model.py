@@ -35,6 +35,8 @@ class Model(nn.Module, ABC):
     uses_device: ClassVar[bool] = True
     # On data without times it is another built-in model, so `auto` and the baselines leave it out.
     needs_times: ClassVar[bool] = False
+    # It has weights, which depend on the seed.
+    seeded: ClassVar[bool] = False
     steps_per_epoch = 1
 
     def __init__(self, params: Any, data: Any, rng: torch.Generator) -> None:
@@ -82,6 +84,10 @@ class Model(nn.Module, ABC):
         """The parameters that have no effect on this data."""
         return set()
 
+    def steps(self) -> Iterator[Tensor]:
+        """Where weights are not found by gradient descent: take the next step, and yield its loss."""
+        return iter(())
+
     @abstractmethod
     def scorer(self) -> Scorer:
         """The model as it stands."""
@@ -107,6 +113,7 @@ class Model(nn.Module, ABC):
 class Learner(Model):
     """A model that learns by gradient descent. Calling it gives every node's final vector."""
 
+    seeded = True
     params: TrainedParams
 
     @abstractmethod

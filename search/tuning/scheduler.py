@@ -279,7 +279,7 @@ class Scheduler:
             new = self._unbegun() > 0 and bool(self.ladder.allocator.open_models())
             trial = self.ladder.next(number, self.running.values(), new=new)
         self.ladder.note(trial)
-        trial.seeded = issubclass(self.config.models[trial.model].kind, Learner)
+        trial.seeded = self.config.models[trial.model].kind.seeded
         self.study.begin(trial, *self.config.for_optuna(trial))
         earlier = None if trial.continues is None else self.study.trials[trial.continues]
         if earlier and earlier.params == trial.params and self._is_saved(earlier):

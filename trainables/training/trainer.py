@@ -16,7 +16,6 @@ from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
 from trainables.scoring import Scorer
-from trainables.training.blend import Blend
 from trainables.training.optimizer import Optimizer
 from trainables.training.validator import Validator
 
@@ -93,7 +92,7 @@ class Trainer:
         self.validator = Validator(model, self.metric, clock)
         self.optimizer: Optimizer | None = None
         self.last_step, self.patience, self.validate_every = model.steps_per_epoch, 0, 1
-        self._steps = model.steps() if isinstance(model, Blend) else iter(())
+        self._steps = model.steps()
         if isinstance(model, Learner):
             self.optimizer, self.patience = Optimizer(model), model.params.patience
             self.last_step = model.params.epochs * model.steps_per_epoch
