@@ -85,7 +85,7 @@ class Model(nn.Module, ABC):
         return set()
 
     def steps(self) -> Iterator[Tensor]:
-        """Where weights are not found by gradient descent: take the next step, and yield its loss."""
+        """Of weights that no `Optimizer` finds: take the next step, and yield its loss."""
         return iter(())
 
     @abstractmethod
@@ -97,8 +97,8 @@ class Model(nn.Module, ABC):
         return {name: weight.clone() for name, weight in self.state_dict().items()}
 
     def deployed(self) -> Scorer:
-        """The model as tested and exported: a link model then sees the validation edges too."""
-        if self.task == "recommend":
+        """The model as tested and exported: a link model may see the validation edges too."""
+        if self.task == "recommend" or not self.data.valid_edges:
             return self.scorer()
         informed = type(self)(self.params, self.data.merged(), torch.Generator(self.device))
         informed.load_state_dict(self.state_dict())

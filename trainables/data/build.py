@@ -22,6 +22,7 @@ from trainables.data.dataset import (
     keys_of,
     no_pairs,
 )
+from trainables.data.given_parts import given_parts, named_nodes
 from trainables.data.ids import number_ids
 from trainables.data.non_edges import held_out_non_edges
 from trainables.data.readers.pairs import Events
@@ -97,6 +98,10 @@ def build_network(
     rows, ids, left = number_nodes(first, second, named=named, declared=source.bipartite)
     if source.bipartite is False and has_two_sides(first, second, named=named):
         survey.notes.append(SIDES_IGNORED)
+    given = any(table.non_edges for table in tables)
+    if given and not left:  # a node that only they name has no edge
+        linked, ids = ids, ids.union(named_nodes(tables)).sort_values()
+        rows = ids.get_indexer(linked)[rows]
     # With one feature of its own for each node, the first layer's weights are embeddings.
     matrix = eye_array(len(ids), dtype=np.float32, format="csr")
     if features and len(ids):
@@ -114,10 +119,19 @@ def build_network(
         ids, matrix = ids[kept], matrix[kept] if features else matrix[kept][:, kept]
         left = int((kept < left).sum())
     train, valid, test = parts
-    draw = source.non_edges or ("matched" if left or source.split != "random" else "uniform")
-    for_valid, for_test = held_out_non_edges(
+    usual = "matched" if left or source.split != "random" else "uniform"
+    draw = usual if given else source.non_edges or usual
+    drawn = held_out_non_edges(
         *parts, nodes=len(ids), left=left, matched=draw == "matched", seed=source.split_seed
     )
+    held = {"validation": HeldOut(valid, drawn[0]), "test": HeldOut(test, drawn[1])}
+    if given:
+        own = given_parts(tables, parts, ids, left, source, survey)
+        for name, part in zip(held, own, strict=True):
+            held[name] = part or held[name]
+            count = f"{len(held[name].negatives):,} {'given' if part else 'drawn'}"
+            survey.notes.append(f"{name} edges are set against {count} non-edges")
+        draw = "given"
     survey.totals |= {"nodes": len(ids), "edges": sum(map(len, parts))}
     survey.cold["nodes"] = len(np.setdiff1d(np.concatenate([valid, test]), train))
     if left:
@@ -130,11 +144,12 @@ def build_network(
         left=left,
         features=matrix.astype(np.float32).sorted_indices(),
         train=train,
-        valid=HeldOut(valid, for_valid),
+        valid=held["validation"],
+        valid_edges=source.valid_edges,
     )
     return Dataset(
         training=training,
-        test=HeldOut(test, for_test),
+        test=held["test"],
         ids={"nodes": ids.tolist()},
         source=source.model_copy(update={"bipartite": bool(left), "non_edges": draw}),
         carved=len(tables) == 2,
@@ -202,6 +217,9 @@ def why_untunable(dataset: Dataset) -> str | None:
             return _NOTHING_LACKING
         if not data.trained()[0][data.valid.pairs[:, 0]].any():
             return "too little data to tune on: no validation user has a training pair"
+    elif dataset.source.non_edges == "given":
+        if not (len(data.valid.negatives) and len(test.negatives)):
+            return "too few non-edges are given: validation and test each need some"
     elif any(len(held.negatives) < len(held.pairs) for held in (data.valid, test)):
         return "the graph is too dense: it has fewer non-edges than held-out edges"
     return None

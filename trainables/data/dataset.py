@@ -27,6 +27,8 @@ class HeldOut:
     pairs: Pairs = field(default_factory=no_pairs)
     negatives: Pairs = field(default_factory=no_pairs)
     details: Details | None = None
+    # If not 0, each pair is set against only so many of the non-edges, which follow in turn.
+    each: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +79,14 @@ class Network(TrainingData):
     features: csr_array
     # With two sides, the first has the nodes below this number. 0 means that there are no sides.
     left: int = 0
+    # Whether a model that is tested propagates over the validation edges too.
+    valid_edges: bool = True
+
+    def at_test(self) -> Self:
+        return self.merged() if self.valid_edges else self
+
+    def degrees(self) -> NDArray[np.intp]:
+        return np.bincount(self.train.ravel(), minlength=self.nodes)
 
     @property
     def featureless(self) -> bool:
@@ -171,6 +181,8 @@ class Dataset:
             arrays += [data.features.data, data.features.indices.astype(np.int32)]
             arrays += [data.features.indptr.astype(np.int64)]
             arrays += [np.array([data.left], np.int64)] if data.left else []
+            if any(protocol := (data.valid.each, self.test.each, not data.valid_edges)):
+                arrays += [np.array(protocol, np.int64)]
         elif getattr(data, "serves_cold_users", False):
             arrays += [np.ones(1, np.int32)]  # such scores compare with no others
         digest = hashlib.sha256(json.dumps([self.ids, [a.shape for a in arrays]]).encode())

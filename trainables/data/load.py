@@ -20,6 +20,7 @@ from trainables.data.ids import is_composed, respell
 from trainables.data.readers.archive import BYTES_PER_BYTE, File, open_file, require_room
 from trainables.data.readers.features import read_features
 from trainables.data.readers.folders import entries, find_parts, find_split, partition
+from trainables.data.readers.given_non_edges import add_non_edges
 from trainables.data.readers.pairs import Events, read_events
 from trainables.data.source import NAMES, Source
 from trainables.errors import InputError
@@ -31,7 +32,7 @@ _READING = ("features", "columns", "header", "layout", "separator", "encoding", 
 def load(source: Source, task: Task) -> Dataset:
     if task == "recommend":
         source.refuse("only link models take node features", "features", "scale_features")
-        source.refuse("it is for link models", "bipartite", "non_edges")
+        source.refuse("it is for link models", "bipartite", "non_edges", "valid_edges")
     else:
         source.refuse("it is for recommenders", "weights", "cold_users")
         if source.split in ("user", "leave-one-out"):
@@ -62,6 +63,7 @@ def load(source: Source, task: Task) -> Dataset:
     _spell_alike(tables)
     if task == "recommend":
         return build_interactions(tables, source, survey)
+    add_non_edges(path, tables, source, survey)
     features = None
     if source.features:
         features = partial(read_features, open_file(Path(source.features)), source, survey=survey)
@@ -82,6 +84,8 @@ def _named(source: Source, task: Task, survey: Survey) -> Dataset:
         return build_interactions([events], source, survey)
 
     source.refuse(f"{name} has no ratings", "min_rating")
+    if source.non_edges == "given":
+        source.refuse(f"{name} comes with none", "non_edges")
     if source.split in ("time", "latest"):
         source.refuse(f"{name} has no times", "holdout", "split")
     if task == "recommend":
@@ -114,6 +118,8 @@ def _given_split(
         source.refuse("a folder's split is used as given", "split")
     if "valid" in split:
         source.refuse("the folder has all three parts", "ratios")
+    else:
+        source.refuse("validation is carved from the train file", "valid_edges")
     source = source.model_copy(update={"sheet": None}) if sheet_used else source
     read = {path.relative_to(folder).parts[0] for paths in split.values() for path in paths}
     read.add(Path(source.features or "").name)

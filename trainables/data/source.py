@@ -61,8 +61,13 @@ class Source(BaseModel):
         "KIND", "random, user, time, latest or leave-one-out (default: time, if there are times)"
     )
     bipartite: bool | None = _flag(None, "whether a graph has two sides, such as drugs and targets")
-    non_edges: Literal["uniform", "matched"] | None = _flag(
-        "KIND", "uniform, or matched: isolated nodes are as common as in the held-out edges"
+    non_edges: Literal["uniform", "matched", "given"] | None = _flag(
+        "KIND",
+        "uniform; matched: isolated nodes are as common as in the held-out edges; "
+        "or given: rows labelled 0, or a split's negatives folder",
+    )
+    valid_edges: bool = _flag(
+        None, "let a link model see the validation edges in the test (default: yes)", True
     )
     scale_features: bool = _flag(
         None, "put each feature column on a scale of 0 to 1 (default: yes)", True

@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
-from trainables.data.dataset import HeldOut, Interactions, Pairs, TrainingData
+from trainables.data.dataset import HeldOut, Interactions, Network, Pairs, TrainingData
 from trainables.evaluation.evaluator import Evaluator, Outcome, RankingEvaluator, evaluator
+from trainables.evaluation.link_lists import link_evaluator
 from trainables.evaluation.metrics import Metric
 from trainables.scoring import Dot, Scorer
 from trainables.trends import fallback_order
@@ -29,9 +30,10 @@ def served_evaluator(
     data: TrainingData, held: HeldOut, metric: Metric, device: torch.device, seen: Pairs
 ) -> Evaluator:
     """`evaluator`, with cold users counted as the data asks. Coverage is the model's alone."""
+    if isinstance(data, Network):
+        return link_evaluator(data, held, metric, device, seen)
+    assert isinstance(data, Interactions)
     evaluate = evaluator(data, held, metric, device, seen)
-    if not isinstance(data, Interactions):
-        return evaluate
     if (cold := fallback_outcome(data, held.pairs, metric, seen)) is None:
         return evaluate
 

@@ -92,15 +92,24 @@ class LinkEvaluator:
 
     def __init__(self, held: HeldOut, metric: Metric, device: torch.device) -> None:
         self.metric, self.formulas = metric, metric.formulas()
-        self.parts = [as_columns(pairs, device) for pairs in (held.pairs, held.negatives)]
+        self.pairs = as_columns(np.concatenate([held.pairs, held.negatives]), device)
+        self.sizes, self.each = [len(held.pairs), len(held.negatives)], held.each
 
     def __call__(self, scorer: Scorer) -> Outcome:
-        positive, negative = (scorer.pairs(*pairs).sort() for pairs in self.parts)
-        _require_numbers(torch.cat([positive.values, negative.values]))
-        scores = {
-            name: f(positive.values, negative.values, self.metric.k).mean().item()
+        return self.of(scorer.pairs(*self.pairs))
+
+    def of(self, found: Tensor) -> Outcome:
+        """Given the scores of `pairs`."""
+        _require_numbers(found)
+        rows = (self.sizes[0], -1) if self.each else (-1,)
+        positive, negative = (part.view(rows).sort() for part in found.split(self.sizes))
+        values = {
+            name: f(positive.values, negative.values, self.metric.k)
             for name, f in self.formulas.items()
         }
+        scores = {name: own.mean().item() for name, own in values.items()}
+        if self.each:  # the edges share nothing
+            return Outcome(scores, lambda: values[self.metric.name].flatten().cpu().numpy())
         return Outcome(scores, lambda: self._jackknife(positive, negative))
 
     def _jackknife(self, *sides: tuple[Tensor, Tensor]) -> NDArray[np.float64]:

@@ -2,17 +2,23 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from trainables.data.dataset import Network, Pairs
-from trainables.evaluation.evaluator import Known, RankingEvaluator
+from trainables.data.dataset import HeldOut, Network, Pairs
+from trainables.evaluation.evaluator import (
+    Evaluator,
+    Known,
+    LinkEvaluator,
+    Outcome,
+    RankingEvaluator,
+)
 from trainables.evaluation.metrics import Metric
 from trainables.scoring import Scorer
 
 # Lists of the length that `search.recommend` gives by default.
-LIST_METRIC = Metric.parse("recommend", "recall@10")
-# Each ranks all nodes, so on a large graph only so many are judged.
-_JUDGED_NODES = 2000
+LIST_METRIC = Metric.parse("link", "recall@10")
+# Each ranks all nodes, so on a large graph only so many are judged; or, for an objective, as many
+# as make so many pairs, if those are more.
+_JUDGED_NODES, _JUDGED_PAIRS = 2000, 4 * 10**8
 
 
 def not_new(edges: Pairs, nodes: int) -> Pairs:
@@ -27,14 +33,40 @@ def audiences(data: Network) -> list[Known]:
     return [(first, ~first), (~first, first)] if data.left else [(~first, ~first)]
 
 
-def list_recalls(
-    scorer: Scorer, data: Network, held: Pairs, device: torch.device
-) -> NDArray[np.float64]:
-    """For each node with held-out edges, the share in its list. Of two sides, for the first."""
-    known = audiences(data)[0]
+def judged(data: Network, held: Pairs, *, objective: bool = True) -> Pairs:
+    """The nodes whose lists are judged, each with its held-out links. Of two sides, the first."""
     held = np.concatenate([held, held[:, ::-1]])
-    nodes = np.unique(held[known[0][held[:, 0]], 0])
-    judged = np.random.default_rng(0).permutation(nodes)[:_JUDGED_NODES]
-    seen = not_new(data.merged().train, data.nodes)
-    held = held[np.isin(held[:, 0], judged)]
-    return RankingEvaluator(seen, held, known, LIST_METRIC, device)(scorer).samples()
+    nodes = np.unique(held[audiences(data)[0][0][held[:, 0]], 0])
+    count = max(_JUDGED_NODES, objective * _JUDGED_PAIRS // data.nodes)
+    return held[np.isin(held[:, 0], np.random.default_rng(0).permutation(nodes)[:count])]
+
+
+def list_evaluator(
+    data: Network, wanted: Pairs, metric: Metric, device: torch.device, seen: Pairs
+) -> Evaluator:
+    """`wanted` is what `judged` gives. No node is offered its edges in `seen`."""
+    return RankingEvaluator(not_new(seen, data.nodes), wanted, audiences(data)[0], metric, device)
+
+
+def link_evaluator(
+    data: Network, held: HeldOut, metric: Metric, device: torch.device, seen: Pairs
+) -> Evaluator:
+    """Lists cost far more than pairs, and so are made only for an objective that needs them."""
+    if not metric.of_lists:
+        return LinkEvaluator(held, metric, device)
+    of_pairs = LinkEvaluator(held, Metric("link", "auc", metric.k), device)
+    of_lists = list_evaluator(data, judged(data, held.pairs), metric, device, seen)
+
+    def both(scorer: Scorer) -> Outcome:
+        lists = of_lists(scorer)
+        return Outcome(lists.scores | of_pairs(scorer).scores, lists.samples)
+
+    return both
+
+
+def tested_lists(scorer: Scorer, data: Network, held: Pairs, device: torch.device) -> Outcome:
+    """What every test reports beside its objective. The samples are each node's recall."""
+    wanted = judged(data, held, objective=False)
+    found = list_evaluator(data, wanted, LIST_METRIC, device, data.merged().train)(scorer)
+    names = (f"{name}@{LIST_METRIC.k}" for name in ("recall", "ndcg", "coverage"))
+    return Outcome({name: found.scores[name] for name in names}, found.samples)

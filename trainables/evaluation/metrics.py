@@ -45,20 +45,28 @@ def _ranks(hits: Tensor) -> Tensor:
 
 
 # Link metrics give a value an edge, from the raw scores of edges and of non-edges, both ascending.
+# Where each edge has non-edges of its own, both have a row for each edge.
 
 
 def auc(positive: Tensor, negative: Tensor, k: int) -> Tensor:
     """The share of non-edges that an edge outscores, a tie counting half."""
-    return 1 - _above(positive, negative) / len(negative)
+    return 1 - _above(positive, negative) / negative.shape[-1]
 
 
 def average_precision(positive: Tensor, negative: Tensor, k: int) -> Tensor:
-    found = _at_least(positive, positive)
-    return found / (found + _at_least(positive, negative))
+    """Against the non-edges of all edges."""
+    edges, non_edges = (side.flatten().sort().values for side in (positive, negative))
+    found = _at_least(positive, edges)
+    return found / (found + _at_least(positive, non_edges))
 
 
 def hits(positive: Tensor, negative: Tensor, k: int) -> Tensor:
-    """Whether an edge outscores the k-th best non-edge, as in the Open Graph Benchmark."""
+    """Whether an edge outscores the k-th best non-edge, as in the Open Graph Benchmark.
+
+    Among non-edges of its own, a tie counts half, as in HeaRT.
+    """
+    if negative.ndim > 1:
+        return (_above(positive, negative) + 1 <= k).double()
     return (_at_least(positive, negative) < k).double()
 
 
@@ -67,11 +75,11 @@ def link_reciprocal_rank(positive: Tensor, negative: Tensor, k: int) -> Tensor:
 
 
 def _at_least(scores: Tensor, others: Tensor) -> Tensor:
-    return (len(others) - torch.searchsorted(others, scores)).double()
+    return (others.shape[-1] - torch.searchsorted(others, scores)).double()
 
 
 def _above(scores: Tensor, others: Tensor) -> Tensor:
-    strictly = len(others) - torch.searchsorted(others, scores, right=True)
+    strictly = others.shape[-1] - torch.searchsorted(others, scores, right=True)
     return (strictly + _at_least(scores, others)) / 2
 
 
@@ -87,6 +95,8 @@ FORMULAS: dict[Task, dict[str, Formula]] = {
     },
     "link": {"auc": auc, "ap": average_precision, "hits@k": hits, "mrr": link_reciprocal_rank},
 }
+# A link model's lists are scored as a recommender's are, but for it `hit@k` means `hits@k`.
+_NODE_LISTS = {name: f for name, f in FORMULAS["recommend"].items() if name != "hit@k"}
 DEFAULTS: dict[Task, str] = {"recommend": "recall@20", "link": "auc"}
 _OTHER_NAMES: dict[Task, dict[str, str]] = {
     "recommend": dict.fromkeys(["hr", "hits", "hitrate", "hit_rate", "hit-rate"], "hit"),
@@ -110,9 +120,19 @@ class Metric:
         if at and not (k.isdecimal() and len(k) < 10 and 1 <= int(k) <= MAX_K):
             raise InputError(f"in metric {text!r}, k must be a whole number from 1 to {MAX_K:,}")
         metric = cls(task, f"{family}@{int(k)}" if at else family, int(k) if at else 20)
-        if metric.name not in metric.formulas():
-            raise unknown("metric", text, metric.formulas())
+        if metric.name not in (known := metric._named(FORMULAS[task] | _NODE_LISTS)):
+            raise unknown("metric", text, known)
         return metric
 
+    @property
+    def of_lists(self) -> bool:
+        """Whether it scores a list for each user or node, and not edges against non-edges."""
+        return self.name not in self._named(FORMULAS["link"])
+
     def formulas(self) -> dict[str, Formula]:
-        return {name.replace("@k", f"@{self.k}"): f for name, f in FORMULAS[self.task].items()}
+        """Its own, and those of its kind."""
+        of_nodes = self.task == "link" and self.of_lists
+        return self._named(_NODE_LISTS if of_nodes else FORMULAS[self.task])
+
+    def _named(self, formulas: dict[str, Formula]) -> dict[str, Formula]:
+        return {name.replace("@k", f"@{self.k}"): f for name, f in formulas.items()}

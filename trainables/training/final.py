@@ -8,7 +8,7 @@ from torch import Tensor
 
 from trainables.data.dataset import Dataset, Network
 from trainables.evaluation.evaluator import Scores
-from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
+from trainables.evaluation.link_lists import LIST_METRIC, tested_lists
 from trainables.evaluation.metrics import Metric
 from trainables.evaluation.users import of_some_users
 from trainables.training.served import Served
@@ -23,7 +23,7 @@ class Final:
     refitted: bool = False
     # The model that was tested, if it was asked for.
     model: Served | None = None
-    # Of a link model, if they were asked for: see `list_recalls`.
+    # Of a link model, if they were asked for: see `tested_lists`.
     lists: NDArray[np.float64] | None = None
 
     def of_lists(self) -> "Final":
@@ -68,7 +68,10 @@ def finalise(
     held = of_some_users(dataset.test, recipe.test_users)
     outcome = model.test(held, Metric.parse(model.task, recipe.metric), scorer)
     lists = None
-    if judge_lists and isinstance(data, Network):
-        lists = list_recalls(scorer, data, dataset.test.pairs, model.device)
+    if isinstance(data, Network):
+        beside = tested_lists(scorer, data, dataset.test.pairs, model.device)
+        lists = beside.samples() if judge_lists else None
+        missing = {k: v for k, v in beside.scores.items() if k not in outcome.scores}
+        outcome = replace(outcome, scores=outcome.scores | missing)
     kept = Served.of(model, scorer) if keep_model else None
     return Final(outcome.scores, outcome.samples(), refitted, kept, lists)

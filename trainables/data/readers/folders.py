@@ -54,6 +54,12 @@ def find_split(folder: Path, wanted: str | None) -> tuple[dict[str, list[Path]],
     return {}, False
 
 
+def part_named(name: str) -> str | None:
+    """The part of a split that a file's name ends on."""
+    words = _WORD.findall(name.lower())
+    return _PART_OF[words[-1]] if words else None
+
+
 def find_parts(folder: Path) -> list[Path]:
     """The files of one table: their names differ only in their numbers."""
     files = _files(folder)

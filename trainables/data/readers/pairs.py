@@ -31,6 +31,14 @@ class Layout:
     chosen: dict[str, int]
 
 
+@dataclass(frozen=True)
+class NonEdges:
+    left: pd.Series
+    right: pd.Series
+    # If not 0, each row of the table that they came with has so many of them in turn.
+    each: int = 0
+
+
 @dataclass
 class Events:
     """Rows of (user, item) or (node, node) ids, with their times if the split needs them."""
@@ -44,6 +52,7 @@ class Events:
     # The file says that its two columns are the two sides of a graph.
     two_sided: bool = False
     amounts: Amounts | None = None
+    non_edges: NonEdges | None = None
 
 
 def read_events(
