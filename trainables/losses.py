@@ -135,7 +135,11 @@ def link_loss(vectors: Tensor, edges: Tensor, non_edges: Tensor, centred: bool =
 
     With `centred` scores, non-edges need only score less than edges, not less than nothing.
     """
-    scores = pair_scores([vectors], *torch.cat([edges, non_edges], dim=1))
+    return edge_loss(pair_scores([vectors], *torch.cat([edges, non_edges], dim=1)), centred)
+
+
+def edge_loss(scores: Tensor, centred: bool) -> Tensor:
+    """The same for any decoder's scores: those of the edges, and then of the non-edges."""
     positive, negative = (scores - scores.mean() if centred else scores).chunk(2)
     return softplus(torch.cat([-positive, negative])).mean()
 
