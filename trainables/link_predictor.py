@@ -68,8 +68,10 @@ class LinkPredictor(Learner):
         return Dot(vectors, vectors)
 
     def batches(self) -> Iterator[Tensor]:
-        count = self.edges.shape[1]
-        yield self.sampler.draw(max(1, round(count * (self.params.masking or 1))))
+        yield self.non_edges(max(1, round(self.edges.shape[1] * (self.params.masking or 1))))
+
+    def non_edges(self, count: int) -> Tensor:
+        return self.sampler.draw(count)
 
     def loss(self, vectors: Tensor, edges: Tensor, non_edges: Tensor) -> Tensor:
         return link_loss(vectors, edges, non_edges)

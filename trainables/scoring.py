@@ -1,18 +1,22 @@
 """What a fitted model comes down to: a score for each pair of a user and an item, or of nodes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from torch import Tensor
 
 from trainables.ops.backends import csr_tensor
 
-_FEW_PAIRS = 2**16
+_FEW_PAIRS, _FEW_ENTRIES = 2**16, 2**21
+# How many nodes each guide of a `Shortlisted` offers, unless the model says otherwise.
+SHORTLIST = 50
 _CPU_USERS, _GPU_USERS, _GPU_CELLS = 64, 2048, 2**27
 
 
@@ -24,6 +28,13 @@ def few_users(device: torch.device, rows: int) -> int:
     if device.type == "cpu":
         return _CPU_USERS
     return min(max(_CPU_USERS, _GPU_CELLS // max(rows, 1)), _GPU_USERS)
+
+
+def runs_of(sizes: NDArray[np.integer]) -> list[slice]:
+    """Cut a list of rows that have so many entries into parts that take little memory."""
+    part = np.cumsum(sizes + 1) // _FEW_ENTRIES
+    cuts = [0, *(np.flatnonzero(np.diff(part)) + 1).tolist(), len(sizes)]
+    return [slice(*ends) for ends in pairwise(cuts)]
 
 
 class Scorer(ABC):
@@ -83,8 +94,9 @@ class SparseDot(Scorer):
         return torch.from_numpy(scores.toarray()).to(users.device, torch.get_default_dtype())
 
     def pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        parts = zip(users.cpu().split(_FEW_PAIRS), items.cpu().split(_FEW_PAIRS), strict=True)
-        sums = [self.users[a.numpy()].multiply(self.items[b.numpy()]).sum(1) for a, b in parts]
+        a, b = users.cpu().numpy(), items.cpu().numpy()
+        sizes = np.diff(self.users.indptr)[a] + np.diff(self.items.indptr)[b]
+        sums = [self.users[a[run]].multiply(self.items[b[run]]).sum(1) for run in runs_of(sizes)]
         scores = torch.cat(list(map(torch.from_numpy, sums)))
         return scores.to(users.device, torch.get_default_dtype())
 
@@ -111,6 +123,60 @@ class Computed(Scorer):
 
     def columns(self, users: Tensor) -> Tensor:
         return self.compute(users)
+
+
+@dataclass(frozen=True)
+class Shortlisted(Scorer):
+    """Of a link model that is too slow to score all pairs.
+
+    A node's column has true scores for the new links that each of the `guides` ranks first. All
+    others score less than those, in the order of the first guide.
+    """
+
+    score: Callable[[Tensor, Tensor], Tensor]
+    guides: Sequence[Scorer]
+    length: int
+    # The edges that are known, in both directions; and `Network.left`.
+    links: csr_array
+    left: int
+
+    def pairs(self, users: Tensor, items: Tensor) -> Tensor:
+        users, order = users.sort(stable=True)  # what is done for each node is then done once
+        parts = zip(users.split(_FEW_PAIRS), items[order].split(_FEW_PAIRS), strict=True)
+        return torch.cat([self.score(*part) for part in parts])[order.argsort()]
+
+    def columns(self, users: Tensor) -> Tensor:
+        table, items, listed = self.shortlists(users)
+        row, place = listed.nonzero().T
+        item = items[row, place]
+        scores = self.pairs(users[row], item)
+        lowest = table.new_zeros(len(users)).scatter_reduce_(0, row, scores.to(table), "amin")
+        table += (lowest - 1 - table.amax(1))[:, None]
+        table[row, item] = scores.to(table)
+        return table.T
+
+    def shortlists(self, users: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A row for each user: the first guide's scores, some nodes, and which are listed."""
+        rough = [guide.columns(users).T.contiguous() for guide in self.guides]
+        own, nodes = users.cpu().numpy(), self.links.shape[0]
+        old = self.links[own].astype(bool).toarray()
+        old[np.arange(len(own)), own] = True
+        if self.left:
+            old |= (own < self.left)[:, None] == (np.arange(nodes) < self.left)
+        barred, length = torch.from_numpy(old).to(users.device), min(self.length, nodes)
+        tops = [one.masked_fill(barred, -torch.inf).topk(length, sorted=False)[1] for one in rough]
+        items = torch.cat(tops, 1).sort().values
+        distinct = items.diff(prepend=items[:, :1] - 1) > 0
+        return rough[0], items, distinct & ~barred.gather(1, items)
+
+    def in_full(self) -> Scorer:
+        """With true scores for all pairs."""
+
+        def columns(users: Tensor) -> Tensor:
+            items = torch.arange(self.links.shape[0], device=users.device)
+            return self.pairs(*torch.cartesian_prod(users, items).T).view(len(users), -1).T
+
+        return Computed(columns)
 
 
 def dots(vectors: Tensor, table: Tensor, columns: Tensor) -> Tensor:

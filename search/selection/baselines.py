@@ -25,7 +25,14 @@ from trainables.trends import ages
 
 NAMES: dict[Task, tuple[str, ...]] = {
     "recommend": ("popularity", "recent_popularity", "itemknn", "ease"),
-    "link": ("degree", "adamic_adar", "common_neighbours", "feature_similarity"),
+    "link": (
+        "degree",
+        "adamic_adar",
+        "common_neighbours",
+        "resource_allocation",
+        "pagerank",
+        "feature_similarity",
+    ),
 }
 # These run whatever the time: without them a verdict cannot say whether anything was learnt.
 ESSENTIAL = ("popularity", "recent_popularity", "degree", "adamic_adar")

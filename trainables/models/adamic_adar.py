@@ -12,9 +12,8 @@ class AdamicAdar(Model):
     uses_device = False
 
     def scorer(self) -> Scorer:
-        degrees = np.bincount(self.data.train.ravel(), minlength=self.data.nodes)
         # A node with one neighbour is shared by no two.
-        return path_scorer(self.data, 1 / np.log(np.maximum(degrees, 2)), self.device)
+        return path_scorer(self.data, 1 / np.log(np.maximum(self.data.degrees(), 2)), self.device)
 
 
 MODEL = AdamicAdar

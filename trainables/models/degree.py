@@ -1,6 +1,5 @@
 """Preferential attachment: two nodes score the product of their degrees."""
 
-import numpy as np
 import torch
 
 from trainables.model import Model
@@ -13,7 +12,7 @@ class Degree(Model):
 
     def scorer(self) -> Dot:
         # Plus one, or a node without edges would have no preference among the others.
-        degrees = 1 + np.bincount(self.data.train.ravel(), minlength=self.data.nodes)
+        degrees = 1 + self.data.degrees()
         column = torch.tensor(degrees[:, None], dtype=torch.get_default_dtype(), device=self.device)
         return Dot(column, column)
 

@@ -1,8 +1,10 @@
-"""GCN encoder with a dot-product decoder: Kipf and Welling 2016, arXiv 1611.07308."""
+"""A GCN encoder, by default with a dot product: Kipf and Welling 2016, arXiv 1611.07308."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -11,10 +13,13 @@ from trainables import params as p
 from trainables.data.dataset import Network
 from trainables.features import IDF, scaled_features
 from trainables.link_predictor import LinkParams, LinkPredictor
-from trainables.losses import link_loss
+from trainables.losses import edge_loss, link_loss
+from trainables.ops.decoder import Decoder, Surroundings
 from trainables.ops.dropout import dropout
 from trainables.ops.normalize import unit_rows
+from trainables.ops.paths import path_scorer
 from trainables.params import Choice, Only, Range
+from trainables.scoring import SHORTLIST, Dot, Scorer, Shortlisted
 from trainables.sparse import SparseMatrix
 
 _LINEAR = Only("propagation", "linear")
@@ -52,6 +57,21 @@ class GCNParams(LinkParams):
     scale: Annotated[
         float, Field(gt=0, description="multiplies the scores"), Range(4, 40, log=True), _LINEAR
     ] = 16.0
+    decoder_layers: Annotated[
+        int,
+        Field(ge=0, le=8, description="hidden layers of an MLP that is added to the dot product"),
+        Choice((0, 1)),
+    ] = 0
+    shared_neighbours: Annotated[
+        bool,
+        Field(description="add learnt terms for the neighbours that two nodes share"),
+        Choice((False, True)),
+    ] = False
+    hard_share: Annotated[
+        float,
+        Field(ge=0, le=1, description="share of the non-edges that are the ends of short walks"),
+        Choice((0.0, 0.2, 0.5)),
+    ] = 0.0
 
     presets = (
         {
@@ -133,10 +153,14 @@ class GCN(LinkPredictor):
                 nn.init.xavier_uniform_(weight, generator=rng)
         biased = [] if self.linear else widths[1:]
         self.biases = nn.ParameterList(torch.zeros(n, device=self.device) for n in biased)
+        self.decoder = Decoder(size, params.decoder_layers, params.shared_neighbours, rng)
+        self.is_dot = not (params.decoder_layers or params.shared_neighbours)
 
     @classmethod
     def dense_values(cls, params: GCNParams, data: Network) -> int:
         rows = 7 * data.features.shape[1] + (2 + 4 * params.layers) * data.nodes
+        if params.decoder_layers or params.shared_neighbours:  # each pair's rows are copied
+            rows += (5 + 2 * params.decoder_layers) * (params.masking or 1) * len(data.train)
         return int(2 * params.embedding_dim * rows + 8 * data.features.nnz)
 
     def encode(self, graph: SparseMatrix) -> Tensor:
@@ -156,7 +180,39 @@ class GCN(LinkPredictor):
         return state * (params.scale**0.5 * norms ** (params.norm_power - 1))
 
     def loss(self, vectors: Tensor, edges: Tensor, non_edges: Tensor) -> Tensor:
-        return link_loss(vectors, edges, non_edges, centred=self.linear)
+        if self.is_dot:
+            return link_loss(vectors, edges, non_edges, centred=self.linear)
+        a, b = torch.cat([edges, non_edges], 1)
+        terms = self._surroundings.pooled_terms(a, b) if self.params.shared_neighbours else None
+        return edge_loss(self.decoder(vectors, a, b, terms), self.linear)
+
+    def non_edges(self, count: int) -> Tensor:
+        if not (self.params.hard_share or self.params.shared_neighbours):
+            return super().non_edges(count)
+        return self._surroundings.draw(count, self.params.hard_share, self.rng)
+
+    def scorer(self) -> Scorer:
+        dot = super().scorer()
+        if self.is_dot:
+            return dot
+        assert isinstance(dot, Dot)
+        around = self._surroundings
+
+        @torch.no_grad()
+        def score(users: Tensor, items: Tensor) -> Tensor:
+            terms = around.terms(users, items) if self.params.shared_neighbours else None
+            return self.decoder(dot.users, users, items, terms)
+
+        guides = [dot, self._by_paths]
+        return Shortlisted(score, guides, SHORTLIST, around.neighbours.links, self.data.left)
+
+    @cached_property
+    def _surroundings(self) -> Surroundings:
+        return Surroundings(self.data, self.rng.initial_seed(), self.device)
+
+    @cached_property
+    def _by_paths(self) -> Scorer:
+        return path_scorer(self.data, 1 / np.maximum(self.data.degrees(), 1), self.device)
 
 
 MODEL = GCN

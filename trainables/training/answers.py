@@ -13,7 +13,7 @@ from trainables.data.dataset import Interactions, Network, TrainingData
 from trainables.graph import by_degrees, ones_at, undirected
 from trainables.history_model import Fit, HistoryModel
 from trainables.model import Model
-from trainables.scoring import Dot, Scorer, SparseDot
+from trainables.scoring import Dot, Scorer, Shortlisted, SparseDot
 from trainables.sparse import SparseMatrix
 from trainables.training.blend import Blend
 from trainables.training.served import mixed_users, similar_users
@@ -32,7 +32,7 @@ class Answers:
 
     @staticmethod
     def of(model: Model) -> "Answers":
-        if isinstance(model, Blend):
+        if isinstance(model, Blend) and model.task == "recommend":
             return _OfBlend(model)
         if isinstance(model, HistoryModel):
             return _OfHistoryModel(model)
@@ -42,8 +42,8 @@ class Answers:
 
     @property
     def complete(self) -> Scorer:
-        """`scorer`, without the shortcut that leaves all but a user's leading items at 0."""
-        return self.scorer
+        """`scorer`, without a shortcut that gives true scores to a user's leading items alone."""
+        return self.scorer.in_full() if isinstance(self.scorer, Shortlisted) else self.scorer
 
     def for_histories(self, rows: csr_array) -> Scorer:
         """Its users are these rows, which have a 1 for each item."""

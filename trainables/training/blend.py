@@ -1,17 +1,18 @@
-"""Several recommenders as one model: a weighted sum of their scores."""
+"""Several models as one model: a weighted sum of their scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from trainables.data.dataset import Interactions
+from trainables.data.dataset import Network, TrainingData
+from trainables.graph import undirected
 from trainables.model import Learner, Model
 from trainables.models import find_model
 from trainables.params import Params
-from trainables.scoring import Computed, Scorer
+from trainables.scoring import SHORTLIST, Computed, Scorer, Shortlisted
 from trainables.training.optimizer import Optimizer
 
 
@@ -40,8 +41,9 @@ class Blend(Model):
     Params = BlendParams
     params: BlendParams
 
-    def __init__(self, params: BlendParams, data: Interactions, rng: torch.Generator) -> None:
+    def __init__(self, params: BlendParams, data: TrainingData, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
+        self.task = "link" if isinstance(data, Network) else "recommend"  # type: ignore[misc]
         self.models = [
             kind(own, data, torch.Generator(self.device).manual_seed(rng.initial_seed()))
             for kind, own in (member.parsed() for member in params.members)
@@ -50,28 +52,32 @@ class Blend(Model):
         self.training_steps = [
             (model, round(member.epochs * model.steps_per_epoch))
             for model, member in zip(self.models, params.members, strict=True)
-            if isinstance(model, Learner)
+            if model.seeded
         ]
         self.steps_per_epoch = max(1, sum(steps for _, steps in self.training_steps))
 
     @classmethod
-    def dense_values(cls, params: BlendParams, data: Interactions) -> int:
+    def dense_values(cls, params: BlendParams, data: TrainingData) -> int:
         parsed = (member.parsed() for member in params.members)
         return sum(
             kind.dense_values(own, data) + kind.kept_values(own, data) for kind, own in parsed
         )
 
     def steps(self) -> Iterator[Tensor]:
-        """Take the next step, and yield its loss."""
         for model, steps in self.training_steps:
-            yield from map(Optimizer(model).take, range(steps))
+            if isinstance(model, Learner):
+                yield from map(Optimizer(model).take, range(steps))
+            else:
+                yield from model.steps()
 
-    def scorer(self) -> Computed:
+    def scorer(self) -> Scorer:
         return self.mix([model.scorer() for model in self.models])
 
-    def mix(self, scorers: list[Scorer]) -> Computed:
+    def mix(self, scorers: list[Scorer]) -> Scorer:
         """Of a scorer for each member."""
         weights = [member.weight for member in self.params.members]
+        if isinstance(self.data, Network):
+            return mixed_links(scorers, weights, self.data)
 
         def columns(users: Tensor) -> Tensor:
             parts = (scorer.columns(users) for scorer in scorers)
@@ -81,6 +87,17 @@ class Blend(Model):
             return total
 
         return Computed(columns)
+
+
+def mixed_links(scorers: Sequence[Scorer], weights: Sequence[float], data: Network) -> Shortlisted:
+    """A link's score is the same from both of its ends, so no node has a scale of its own."""
+
+    def score(users: Tensor, items: Tensor) -> Tensor:
+        parts = zip(scorers, weights, strict=True)
+        return torch.stack([weight * one.pairs(users, items) for one, weight in parts]).sum(0)
+
+    guides = [g for one in scorers for g in (one.guides if isinstance(one, Shortlisted) else [one])]
+    return Shortlisted(score, guides, SHORTLIST, undirected(data.train, data.nodes), data.left)
 
 
 def spread(columns: Tensor) -> Tensor:
