@@ -110,8 +110,8 @@ def _configure(
     models = {}
     for name, kind in kinds.items():
         # A folder keeps the models that it began with.
-        timed = name in stored_spaces if stored_spaces else ages(dataset.training) is not None
-        if kind.needs_times and _is_auto(request) and not timed:
+        suits = not kind.needs_times or ages(dataset.training) is not None
+        if _is_auto(request) and not (name in stored_spaces if stored_spaces else suits):
             continue
         # A model file may read a parameter that is idle in the class that it builds on.
         active = entries[name] if codes[name] else ()
@@ -145,7 +145,7 @@ def _configure(
         source=source,
         dataset=dataset,
         refit=options.get("refit", dataset.carved),
-        blend=auto and task == "recommend",
+        blend=auto,
         baselines=options.get("baselines", True),
         reruns=options.get("confirm_seeds"),
         # A folder keeps the sample that it began with, or the lack of one.

@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
         _flag(
             "METRIC",
             "recall@K (default: recall@20), ndcg@K, precision@K, hit@K, map@K or mrr@K; "
-            "for links auc (default), ap, hits@K or mrr",
+            "for links auc (default), ap, hits@K or mrr, or one of those of each node's list",
         ),
     ]
     seed: Annotated[int, _flag("N", "for the sampler and training (default: 0)", ge=0, lt=2**63)]

@@ -10,7 +10,7 @@ import safetensors.torch
 from torch import Tensor
 
 from search.storage.trial import NO_TRIAL, Trial
-from trainables.data.dataset import Dataset, Interactions, TrainingData
+from trainables.data.dataset import Dataset, TrainingData
 from trainables.evaluation.metrics import Metric
 from trainables.model import Model
 from trainables.models import BLEND
@@ -54,7 +54,7 @@ def serve(
 
 
 def blend(
-    members: Sequence[tuple[Trial, Recipe, bytes | None]], data: Interactions, device: str
+    members: Sequence[tuple[Trial, Recipe, bytes | None]], data: TrainingData, device: str
 ) -> tuple[Trial, bytes] | None:
     """The blend of these trials and its weights, unless the first does best alone."""
     started, (leader, first, _) = time.perf_counter(), members[0]
@@ -62,7 +62,7 @@ def blend(
     for _, recipe, weights in members:
         models.append(recipe.build(data, device))
         models[-1].load_state_dict(_load(weights))
-    metric = Metric.parse("recommend", first.metric)
+    metric = Metric.parse(models[0].task, first.metric)
     scorers = [model.scorer() for model in models]
     shares = choose_weights(scorers, data, metric, models[0].device)
     trials = (trial for trial, _, _ in members)

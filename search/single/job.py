@@ -76,7 +76,7 @@ def from_export(
     file = export / "best.yaml" if export.is_dir() else export
     best = Best.read(file)
     recipe = best.recipe(file.parent)
-    task = find_model(recipe.model, recipe.code).task
+    task = find_model(configurations(recipe.model, recipe.params)[0][0], recipe.code).task
     given = {name: value for name, value in reading.items() if value is not None}
     stored = _for_every_row(best, task) if every_row else best.data.model_dump(exclude={"location"})
     reading = stored | given
@@ -101,7 +101,9 @@ def from_export(
 
 def _for_every_row(best: Best, task: Task) -> dict[str, Any]:
     """The export's reading without its split, which new data need not suit."""
-    reading = best.data.model_dump(exclude={"location", "ratios", "holdout"})
+    reading = best.data.model_dump(exclude={"location", "ratios", "holdout", "valid_edges"})
+    if best.data.non_edges == "given":
+        reading["non_edges"] = "uniform"
     parts = configurations(best.model, best.params)
     timed = best.data.split not in ("random", "user") or any(
         params.get("half_life_days") for _, params in parts
