@@ -202,7 +202,7 @@ def test_a_checkpoint_goes_on_as_the_training_would_have(name, dataset, start, p
     assert torch.equal(second.model.vectors(), whole.model.vectors())
 
 
-@pytest.mark.parametrize("name", sorted(set(model_names()) - set(LEARNERS)))
+@pytest.mark.parametrize("name", [name for name in model_names() if not find_model(name).seeded])
 def test_a_closed_form_beats_chance_and_ends_at_once(name, dataset, device):
     # The sample graph has no hubs.
     data = network_with_hubs() if name == "degree" else dataset.training

@@ -81,9 +81,9 @@ def assert_same_gradients(model, weights):
 
 
 def test_every_model_has_its_equations_here():
-    assert {*DENSE_RECOMMENDERS, *CLOSED_FORMS, "mf", "xsimgcl", "gcn", "sage"} == set(
-        model_names()
-    )
+    # Those of `trees` are in test_trees.py.
+    others = "mf", "xsimgcl", "gcn", "sage", "trees"
+    assert {*DENSE_RECOMMENDERS, *CLOSED_FORMS, *others} == set(model_names())
 
 
 @pytest.mark.parametrize("name", DENSE_RECOMMENDERS)
@@ -385,6 +385,12 @@ def feature_similarity(features, params):
     return unit @ unit.T
 
 
+def pagerank(links, params):
+    step = params.damping * links / links.sum(1, keepdims=True).clip(1)
+    visits = sum(np.linalg.matrix_power(step, k + 1) for k in range(params.steps))
+    return (1 - params.damping) * (visits + visits.T)
+
+
 CLOSED_FORMS = {
     "popularity": lambda held, params: np.ones((len(held), 1)) * held.sum(0),
     # Without times. test_weighting.py has it with them.
@@ -394,6 +400,8 @@ CLOSED_FORMS = {
     "filter": graph_filter,
     "common_neighbours": lambda links, params: links @ links,
     "adamic_adar": lambda links, params: links / np.log(links.sum(0).clip(2)) @ links,
+    "resource_allocation": lambda links, params: links / links.sum(0).clip(1) @ links,
+    "pagerank": pagerank,
     "degree": lambda links, params: np.outer(1 + links.sum(0), 1 + links.sum(0)),
     "feature_similarity": feature_similarity,
 }

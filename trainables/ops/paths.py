@@ -14,8 +14,9 @@ from trainables.scoring import Computed, Scorer, SparseDot, runs_of
 from trainables.sparse import SparseMatrix
 
 Nodes = NDArray[np.integer]
-# Up to so many nodes, a table of all pairs takes 64 MB and is far quicker than a search.
-_TABLED_NODES = 2**13
+# A prime: the bytes of a table that rules out most pairs without a search. Of up to 8,000 nodes, it
+# has a place for every pair.
+_TABLE_SIZE = 2**26 - 5
 # What a step from one node costs a core, for each edge and for each node.
 _SECONDS_AN_EDGE, _SECONDS_A_NODE = 3e-10, 1e-9
 
@@ -34,16 +35,18 @@ class Neighbours:
         self._nodes = nodes = len(self.degrees)
         keys = np.arange(nodes).repeat(self.degrees) * nodes + self.links.indices
         # The last key is above every pair's, so that a search always lands on one.
-        self._keys, self._table = np.append(keys, nodes**2), np.zeros(0, bool)
-        if nodes <= _TABLED_NODES:
-            self._table = np.zeros(nodes**2, bool)
-            self._table[keys] = True
+        self._keys = np.append(keys, nodes**2)
+        self._table = np.zeros(min(nodes**2, _TABLE_SIZE), bool)
+        self._table[keys % _TABLE_SIZE] = True
 
     def are_linked(self, a: Nodes, b: Nodes) -> NDArray[np.bool_]:
         keys = a.astype(np.int64) * self._nodes + b
-        if len(self._table):
+        if self._nodes**2 <= _TABLE_SIZE:
             return self._table.take(keys)
-        return self._keys[np.searchsorted(self._keys, keys)] == keys
+        linked = self._table.take(keys % _TABLE_SIZE)
+        keys = keys[linked]
+        linked[linked] = self._keys[np.searchsorted(self._keys, keys)] == keys
+        return linked
 
     def step(self, nodes: Nodes, rng: np.random.Generator) -> Nodes:
         """A random neighbour of each."""
