@@ -13,7 +13,6 @@ import torch
 from tests import pretend_device
 from trainables.data.load import load
 from trainables.data.source import Source
-from trainables.models import find_model
 from trainables.training.blend import Blend
 from trainables.training.blend_weights import choose_weights
 from trainables.training.final import finalise
@@ -68,5 +67,5 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     samples = {task: load(Source(location="sample"), task) for task in ("recommend", "link")}
     recipes = {name: Recipe(**fields) for name, fields in json.load(sys.stdin).items()}
-    tasks = {name: find_model(one.model, one.code).task for name, one in recipes.items()}
+    tasks = {name: "link" if one.metric == "auc" else "recommend" for name, one in recipes.items()}
     json.dump({name: outcome(recipes[name], samples[tasks[name]]) for name in recipes}, sys.stdout)

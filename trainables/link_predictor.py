@@ -68,9 +68,10 @@ class LinkPredictor(Learner):
         return Dot(vectors, vectors)
 
     def batches(self) -> Iterator[Tensor]:
-        yield self.non_edges(max(1, round(self.edges.shape[1] * (self.params.masking or 1))))
+        yield self.non_edges(self._targets)
 
     def non_edges(self, count: int) -> Tensor:
+        """A step predicts as many edges as this gives, which may be fewer than `count`."""
         return self.sampler.draw(count)
 
     def loss(self, vectors: Tensor, edges: Tensor, non_edges: Tensor) -> Tensor:
@@ -78,10 +79,10 @@ class LinkPredictor(Learner):
 
     def backward(self, batch: Tensor) -> Tensor:
         graph, edges = self.graph, self.edges
-        if self.params.masking:
+        if self.params.masking or batch.shape[1] < edges.shape[1]:
             order = torch.randperm(edges.shape[1], generator=self.rng, device=self.device)
-            targets = order[: batch.shape[1]]
-            graph, edges = self._without(targets), edges[:, targets]
+            edges = edges[:, order[: batch.shape[1]]]
+            graph = self._without(order[: self._targets]) if self.params.masking else graph
         vectors = self.encode(graph.thinned(self.params.edge_dropout, self.rng))
         loss = self.loss(vectors, edges, batch)
         loss.backward()
@@ -90,6 +91,10 @@ class LinkPredictor(Learner):
                 if weight.grad is not None:
                     weight.grad.add_(weight.detach(), alpha=self.params.l2)
         return loss.detach()
+
+    @property
+    def _targets(self) -> int:
+        return max(1, round(self.edges.shape[1] * (self.params.masking or 1)))
 
     def _without(self, targets: Tensor) -> SparseMatrix:
         """The graph as it would be had these edges never been in it."""

@@ -103,6 +103,8 @@ def test_links_have_baselines_of_their_own(no_ray, tmp_path):
         "degree",
         "common_neighbours",
         "adamic_adar",
+        "resource_allocation",
+        "pagerank",
         "feature_similarity",
     }
     assert summary["confirmation"]["seeds"] == [0]

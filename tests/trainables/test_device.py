@@ -13,7 +13,7 @@ from trainables.models import BLEND, find_model, model_names
 from trainables.scoring import few_users
 
 # Small, and with a new epoch among the first few steps.
-QUICK = {"embedding_dim": 8, "negatives": 128, "rank": 16, "batch_size": 4096}
+QUICK = {"embedding_dim": 8, "negatives": 128, "rank": 16, "batch_size": 4096, "examples": 500}
 NOISY = {"dropout": 0.2, "edge_dropout": 0.2}
 FAULTY = """
 import torch
@@ -62,6 +62,13 @@ def sound_recipes():
         for preset in find_model(name).Params.presets[:1]:
             yield f"{name}, preset", recipe(name, preset | QUICK | NOISY)
     yield "filter, candidates", recipe("filter", {"order": 3, "candidates": 50})
+    decoder = {"decoder_layers": 1, "shared_neighbours": True, "hard_share": 0.2}
+    yield "gcn, decoder", recipe("gcn", QUICK | decoder | {"batch_size": 256})
+    linking = [
+        {"model": name, "weight": 1, "epochs": 1, "params": recipe(name, QUICK)["params"]}
+        for name in ("gcn", "trees")
+    ]
+    yield "link blend", recipe(BLEND, {"members": linking}) | {"metric": "auc"}
     yield "ease, sparse", recipe("ease", {"block": 200})
     members = [
         {"model": name, "weight": 1, "epochs": 1, "params": recipe(name, QUICK)["params"]}

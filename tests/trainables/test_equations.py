@@ -149,6 +149,45 @@ def test_gcn(layers, options, masks, device):
     assert_same_gradients(model, weights)
 
 
+@pytest.mark.parametrize(("layers", "shared"), [(2, False), (0, True), (1, True)])
+def test_gcn_decoder(layers, shared, device):
+    data, options = tiny_network(), {"decoder_layers": layers, "shared_neighbours": shared}
+    model = make_trainer("gcn", data, device, embedding_dim=4, layers=1, **options).model
+    weights, non_edges = twin_weights(model), next(model.batches())
+    loss = model.backward(non_edges).cpu()
+
+    features = F.normalize(torch.tensor(data.features.toarray()).double(), p=1, dim=1)
+    graph = dense_adjacency(data.train, data.nodes, True)
+    vectors = graph @ features @ weights["weights.0"] + weights["biases.0"]
+    state = 2 * vectors[:, None] * vectors
+    scores, links = vectors @ vectors.T, (dense_adjacency(data.train, data.nodes) > 0).double()
+    for k in range(layers):
+        state = (state @ weights[f"decoder.hidden.{k}"].T + weights[f"decoder.biases.{k}"]).relu()
+    if layers:
+        scores = scores + state @ weights["decoder.out"] / 2
+    if shared:
+        count, rarity = links @ links, links / links.sum(0).clamp(min=1) @ links
+        terms = torch.stack([count.sign(), count.log1p(), rarity.log1p()], 2)
+        scores = scores + terms @ weights["decoder.shared"]
+    a, b = torch.cat([torch.tensor(data.train.T), non_edges.cpu()], 1)
+    labels = (torch.arange(len(a)) < len(data.train)).double()
+    (expected := F.binary_cross_entropy_with_logits(scores[a, b], labels)).backward()
+    assert_close(loss, expected)
+    assert_same_gradients(model, weights)
+    assert_close(model.scorer().pairs(a.to(device), b.to(device)).cpu(), scores[a, b].detach())
+
+
+def test_hard_non_edges_share_a_neighbour_and_a_batch_is_no_larger_than_asked(samples):
+    data = samples["link"].training
+    links = (dense_adjacency(data.train, data.nodes) > 0).double()
+    model = make_trainer("gcn", data, hard_share=0.5, batch_size=400, masking=0.6).model
+    a, b = batch = next(model.batches())
+    near = (links @ links)[a, b] > 0
+    assert len(a) == 400 and (a != b).all() and not links[a, b].any()
+    assert near[:200].all() and near[200:].double().mean() < 0.5
+    assert model.backward(batch).isfinite()
+
+
 def both_ways(edges):
     edges = torch.tensor(edges.T).long()
     return torch.cat([edges, edges.flip(0)], 1)

@@ -95,7 +95,9 @@ def test_trees_beat_adamic_adar_on_pairs_and_on_lists():
     for trainer in trained(data), make_trainer("adamic_adar", data):
         unseen = replace(data, valid=HeldOut())
         lists = lists_of(trainer.model.scorer(), unseen, data.valid.pairs, CPU)
-        scores[trainer.recipe.model] = np.array([trainer.validate().score, lists.scores["recall@10"]])
+        scores[trainer.recipe.model] = np.array(
+            [trainer.validate().score, lists.scores["recall@10"]]
+        )
     assert (scores["trees"] > scores["adamic_adar"] + 0.03).all()
 
 

@@ -1,5 +1,6 @@
 """A GCN encoder, by default with a dot product: Kipf and Welling 2016, arXiv 1611.07308."""
 
+import math
 from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Literal
@@ -11,18 +12,20 @@ from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.dataset import Network
+from trainables.evaluation.metrics import Metric
 from trainables.features import IDF, scaled_features
 from trainables.link_predictor import LinkParams, LinkPredictor
-from trainables.losses import edge_loss, link_loss
+from trainables.losses import edge_loss, link_loss, pair_scores
 from trainables.ops.decoder import Decoder, Surroundings
 from trainables.ops.dropout import dropout
 from trainables.ops.normalize import unit_rows
 from trainables.ops.paths import path_scorer
-from trainables.params import Choice, Only, Range
+from trainables.params import Choice, Only, Range, Value
 from trainables.scoring import SHORTLIST, Dot, Scorer, Shortlisted
 from trainables.sparse import SparseMatrix
 
 _LINEAR = Only("propagation", "linear")
+_SMALLEST_BATCH, _EDGES_A_NODE = 2**14, 4
 
 
 class GCNParams(LinkParams):
@@ -72,6 +75,9 @@ class GCNParams(LinkParams):
         Field(ge=0, le=1, description="share of the non-edges that are the ends of short walks"),
         Choice((0.0, 0.2, 0.5)),
     ] = 0.0
+    batch_size: Annotated[
+        int, Field(ge=0, description="the most edges that a step predicts; 0 sets no limit")
+    ] = 0
 
     presets = (
         {
@@ -159,9 +165,17 @@ class GCN(LinkPredictor):
     @classmethod
     def dense_values(cls, params: GCNParams, data: Network) -> int:
         rows = 7 * data.features.shape[1] + (2 + 4 * params.layers) * data.nodes
-        if params.decoder_layers or params.shared_neighbours:  # each pair's rows are copied
-            rows += (5 + 2 * params.decoder_layers) * (params.masking or 1) * len(data.train)
+        if params.decoder_layers:  # each pair's rows are copied
+            rows += (5 + 2 * params.decoder_layers) * min(
+                (params.masking or 1) * len(data.train), params.batch_size or math.inf
+            )
         return int(2 * params.embedding_dim * rows + 8 * data.features.nnz)
+
+    @classmethod
+    def settings_on(cls, data: Network, metric: Metric, *, once: bool = False) -> dict[str, Value]:
+        """In a dense graph, predicting every edge would cost far more than propagating."""
+        most = max(_SMALLEST_BATCH, _EDGES_A_NODE * data.nodes)
+        return {"batch_size": most} if len(data.train) > 2 * most and not once else {}
 
     def encode(self, graph: SparseMatrix) -> Tensor:
         params, rate = self.params, self.rate(self.params.dropout)
@@ -184,9 +198,12 @@ class GCN(LinkPredictor):
             return link_loss(vectors, edges, non_edges, centred=self.linear)
         a, b = torch.cat([edges, non_edges], 1)
         terms = self._surroundings.pooled_terms(a, b) if self.params.shared_neighbours else None
-        return edge_loss(self.decoder(vectors, a, b, terms), self.linear)
+        return edge_loss(
+            pair_scores([vectors], a, b) + self.decoder(vectors, a, b, terms), self.linear
+        )
 
     def non_edges(self, count: int) -> Tensor:
+        count = min(count, self.params.batch_size or count)
         if not (self.params.hard_share or self.params.shared_neighbours):
             return super().non_edges(count)
         return self._surroundings.draw(count, self.params.hard_share, self.rng)
@@ -201,7 +218,7 @@ class GCN(LinkPredictor):
         @torch.no_grad()
         def score(users: Tensor, items: Tensor) -> Tensor:
             terms = around.terms(users, items) if self.params.shared_neighbours else None
-            return self.decoder(dot.users, users, items, terms)
+            return dot.pairs(users, items) + self.decoder(dot.users, users, items, terms)
 
         guides = [dot, self._by_paths]
         return Shortlisted(score, guides, SHORTLIST, around.neighbours.links, self.data.left)

@@ -27,14 +27,17 @@ class Decoder(nn.Module):
         self.shared = nn.Parameter(torch.zeros(3, device=rng.device)) if shared else None
 
     def forward(self, vectors: Tensor, a: Tensor, b: Tensor, terms: Tensor | None) -> Tensor:
-        state = vectors.index_select(0, a) * vectors.index_select(0, b)
-        scores, width = state.sum(1), state.shape[1]
-        if self.out is not None:
-            state = state * width**0.5  # a product's entries shrink as the vectors widen
-            for weight, bias in zip(self.hidden, self.biases, strict=True):
-                state = linear(state, weight, bias).relu_()
-            scores = scores + state @ self.out / width**0.5
-        return scores if self.shared is None or terms is None else scores + terms @ self.shared
+        """What is added to these pairs' dot products."""
+        added = (
+            vectors.new_zeros(()) if self.shared is None or terms is None else terms @ self.shared
+        )
+        if self.out is None:
+            return added
+        root = vectors.shape[1] ** 0.5  # a product's entries shrink as the vectors widen
+        state = vectors.index_select(0, a) * vectors.index_select(0, b) * root
+        for weight, bias in zip(self.hidden, self.biases, strict=True):
+            state = linear(state, weight, bias).relu_()
+        return added + state @ self.out / root
 
 
 class Surroundings:

@@ -1,0 +1,114 @@
+"""Searches of link models, from the file to the lists."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from search import api, train
+from search.selection import tasks
+from search.storage.trial import Trial
+from tests.helpers import make_trainer
+from trainables.data.datasets.synthetic import sample_network
+from trainables.evaluation.metrics import Metric
+from trainables.models import model_names
+from trainables.scoring import Dot
+from trainables.training.blend_weights import choose_weights
+
+QUICK = {"confirm_seeds": 0, "task": "link"}
+TREES = {"trees": 20, "examples": 1000, "steps": 4}
+GCN = {"embedding_dim": 16, "epochs": 20}
+
+
+@pytest.fixture
+def split(no_ray, tmp_path):
+    edges = np.unique(np.sort(sample_network()[0]), axis=0)
+    edges = np.random.default_rng(0).permutation(edges[edges[:, 0] != edges[:, 1]])
+    (tmp_path / "data").mkdir()
+    parts = dict(zip(("test", "valid", "train"), np.split(edges, [150, 300]), strict=True))
+    for name, part in parts.items():
+        np.savetxt(tmp_path / "data" / f"{name}.txt", part, "%d")
+    return tmp_path / "data", parts
+
+
+def recall_of(lists, edges):
+    wanted = pd.DataFrame(np.r_[edges, edges[:, ::-1]].astype(str), columns=["user", "item"])
+    found = wanted.merge(lists, how="left")["rank"].notna()
+    return found.groupby(wanted.user).mean().mean()
+
+
+@pytest.mark.parametrize(
+    ("model", "fixed"),
+    [
+        ("trees", TREES),
+        ("gcn", GCN | {"decoder_layers": 1, "shared_neighbours": True, "hard_share": 0.2}),
+        ("gcn", GCN | {"decoder_layers": 0, "shared_neighbours": False}),
+    ],
+)
+@pytest.mark.parametrize("metric", ["auc", "recall@10"])
+def test_the_exported_lists_give_the_reported_recall(model, fixed, metric, split):
+    folder, parts = split
+    options = QUICK | {"reading": {"valid_edges": metric == "auc"}}
+    found = api.search(model, folder, set=fixed, metric=metric, trials=1, **options)
+    fitted = api.load(found.folder, tested=True)
+    lists = fitted.recommend(k=10)
+    assert found.test["recall@10"] > 0.03  # guessing finds 0.013
+    assert recall_of(lists, parts["test"]) == pytest.approx(found.test["recall@10"], abs=0.004)
+    assert ("recall@10" in found.valid) == (metric != "auc") and "auc" in found.valid
+    asked = lists[lists.user.isin(parts["test"].astype(str).ravel())]
+    assert asked["item"].nunique() / len(fitted.items) == pytest.approx(
+        found.test["coverage@10"], abs=0.01
+    )
+    assert fitted.score(lists[["user", "item"]]).score.tolist() == pytest.approx(
+        lists.score.tolist(), abs=1e-3
+    )
+    summary = json.loads((found.folder / "summary.json").read_text())
+    assert all("ndcg@10" in scores for scores in summary["baselines"].values())
+    assert summary["confirmation"]["chance"]["score"] < found.test[metric]
+
+
+def test_among_gives_true_scores_beyond_the_shortlist(split):
+    fixed = TREES | {"shortlist": 3}
+    fitted = api.search("trees", split[0], set=fixed, trials=1, baselines=False, **QUICK).load()
+    lists = fitted.recommend(fitted.users[:3], k=20, among=fitted.items[100:140])
+    assert fitted.score(lists[["user", "item"]]).score.tolist() == pytest.approx(
+        lists.score.tolist()
+    )
+
+
+def test_a_blend_of_link_models_exports_and_retrains(split, command, monkeypatch):
+    monkeypatch.setattr(tasks, "choose_weights", lambda scorers, *_: [0.5] * len(scorers))
+    monkeypatch.setattr(Trial, "rank", property(lambda t: (t.model != "blend", -(t.score or 0), 0)))
+    monkeypatch.setattr("search.selection.finalists._best_on_average", lambda ranked: ranked[0])
+    found = api.search("auto", split[0], set=TREES | GCN, trials=4, baselines=False, **QUICK)
+    assert {one["model"] for one in found.params["members"]} == {"gcn", "sage", "trees"}
+    lists = api.load(found.folder, tested=True).recommend(k=10)
+    assert recall_of(lists, split[1]["test"]) == pytest.approx(found.test["recall@10"], abs=0.004)
+    code, out, err = command(train, f"{found.folder}/best.yaml --json")
+    assert code == 0 and json.loads(out)["test"] == found.test, err
+    code, _, err = command(train, f"{found.folder} --data {split[0]}/train.txt --all --out again")
+    assert code == 0 and len(api.load("again").recommend(k=3)), err
+
+
+def test_blend_weights_for_links_find_what_helps_and_drop_what_harms(samples):
+    data, cpu = samples["link"].training, torch.device("cpu")
+    trainer = make_trainer("gcn", data, **GCN)
+    trainer.train(20)
+    good = trainer.model.scorer()
+    noise = Dot(*[torch.randn(data.nodes, 8, generator=torch.Generator().manual_seed(0))] * 2)
+    for metric in ("auc", "ndcg@10"):
+        scorers = [noise, good, Dot(-good.users, good.items)]
+        weights = choose_weights(scorers, data, Metric.parse("link", metric), cpu)
+        assert weights[1] - weights[2] > 4 * weights[0]
+
+
+def test_a_folder_of_auto_keeps_the_models_that_it_began_with(split, monkeypatch):
+    options = QUICK | {"set": GCN, "baselines": False, "out": "old"}
+    with monkeypatch.context() as earlier:
+        names = [name for name in model_names() if name != "trees"]
+        earlier.setattr("search.config.build.model_names", lambda: names)
+        api.search("auto", split[0], trials=2, **options)
+    found = api.search("auto", split[0], trials=3, **options)
+    assert set(pd.read_csv(found.folder / "trials.csv").model) == {"gcn", "sage"}
