@@ -66,6 +66,11 @@ class Model(nn.Module, ABC):
         return 0.0
 
     @classmethod
+    def suits(cls, data: Any) -> bool:
+        """Whether `auto` tries it on this data."""
+        return True
+
+    @classmethod
     def settings_on(cls, data: Any, metric: Metric, *, once: bool = False) -> dict[str, Value]:
         """Values that replace the defaults on this data, in all that is begun anew.
 

@@ -430,6 +430,14 @@ def pagerank(links, params):
     return (1 - params.damping) * (visits + visits.T)
 
 
+def link_ease(links, params):
+    links = links + np.eye(len(links))
+    weighted = links.T * (links.sum(1) / links.sum(1).mean()) ** -params.degree_power
+    inverse = np.linalg.inv(weighted @ links + params.l2 * np.eye(len(links)))
+    scores = links - links @ inverse / inverse.diagonal()
+    return (scores + scores.T) / 2
+
+
 CLOSED_FORMS = {
     "popularity": lambda held, params: np.ones((len(held), 1)) * held.sum(0),
     # Without times. test_weighting.py has it with them.
@@ -441,6 +449,7 @@ CLOSED_FORMS = {
     "adamic_adar": lambda links, params: links / np.log(links.sum(0).clip(2)) @ links,
     "resource_allocation": lambda links, params: links / links.sum(0).clip(1) @ links,
     "pagerank": pagerank,
+    "link_ease": link_ease,
     "degree": lambda links, params: np.outer(1 + links.sum(0), 1 + links.sum(0)),
     "feature_similarity": feature_similarity,
 }
@@ -451,6 +460,7 @@ CLOSED_FORMS = {
     [
         *((name, {}) for name in CLOSED_FORMS if name != "filter"),
         ("ease", {"l2": 2}),
+        ("link_ease", {"l2": 2, "degree_power": 0.5}),
         ("itemknn", {"asymmetry": 0.2}),
         ("feature_similarity", {"idf": True}),
         ("filter", {"rank": 10}),

@@ -137,11 +137,12 @@ class PairFeatures:
         """The share of pairs of a node's neighbours that are linked; -1 if it has no two."""
         links, shares = self.neighbours.links, np.full(len(self.degrees), -1.0)
         nodes = np.flatnonzero(self.degrees > 1)
-        start, degree, linked = links.indptr[nodes], self.neighbours.degrees[nodes], 0.0
+        start, degree = links.indptr[nodes], self.neighbours.degrees[nodes]
+        linked = np.zeros(len(nodes))
         for turn in range(_WEDGES):  # evenly spread, and not drawn, so that no seed is needed
             one = (degree * (turn * 0.618034 % 1)).astype(int)
             other = (one + 1 + ((degree - 1) * ((turn + 0.5) / _WEDGES)).astype(int)) % degree
             ends = links.indices[start + one], links.indices[start + other]
-            linked = linked + self.neighbours.are_linked(*ends)
+            linked += self.neighbours.are_linked(*ends)
         shares[nodes] = linked / _WEDGES
         return shares

@@ -43,7 +43,7 @@ class Blend(Model):
 
     def __init__(self, params: BlendParams, data: TrainingData, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
-        self.task = "link" if isinstance(data, Network) else "recommend"  # type: ignore[misc]
+        self.task = "link" if isinstance(data, Network) else "recommend"  # type: ignore[misc, assignment]
         self.models = [
             kind(own, data, torch.Generator(self.device).manual_seed(rng.initial_seed()))
             for kind, own in (member.parsed() for member in params.members)
