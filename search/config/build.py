@@ -110,7 +110,8 @@ def _configure(
     models = {}
     for name, kind in kinds.items():
         # A folder keeps the models that it began with.
-        suits = not kind.needs_times or ages(dataset.training) is not None
+        timed = not kind.needs_times or ages(dataset.training) is not None
+        suits = timed and kind.suits(dataset.training)
         if _is_auto(request) and not (name in stored_spaces if stored_spaces else suits):
             continue
         # A model file may read a parameter that is idle in the class that it builds on.
