@@ -60,10 +60,12 @@ class Fitted:
             self._left = data.left
             seen = self._matrix(np.concatenate([export.had, export.had[:, ::-1]]))
             unwanted = self._matrix(not_new(export.unwanted, data.nodes))
-            popularity = np.bincount(data.train.ravel(), minlength=data.nodes).astype(float)
+            popularity = data.degrees().astype(float)
         self._seen, self._lister = seen + unwanted, Lister(popularity, self._device)
         # One who viewed an item and then bought it has a dropped row too, and may buy it again.
         self._unwanted = csr_array(unwanted > seen * unwanted)
+        if isinstance(data, Network) and data.directed:  # a node's own copy is no link
+            self._unwanted += eye_array(data.nodes, k=data.left, dtype=bool, format="csr")
 
     def recommend(
         self,

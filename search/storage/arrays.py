@@ -46,6 +46,7 @@ def store_data(path: Path, dataset: Dataset) -> None:
             "feature_offsets": features.indptr,
             "left": np.array(data.left),
             "valid_edges": np.array(data.valid_edges),
+            "directed": np.array(data.directed),
         }
         shape = features.shape
     else:
@@ -70,6 +71,7 @@ def restore_data(saved: Mapping[str, NDArray[Any]]) -> StoredData:
         entries = tuple(saved[f"feature_{part}"] for part in ("values", "columns", "offsets"))
         features, left = csr_array(entries, (rows, columns)), int(saved.get("left", 0))
         parts["valid_edges"] = bool(saved.get("valid_edges", True))
+        parts["directed"] = bool(saved.get("directed", False))
         training = Network(nodes=rows, left=left, features=features, **parts)
     unwanted = saved.get("unwanted", no_pairs())
     return StoredData(training, saved["test"], unwanted, _details(saved, "test"))

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 
-from search import api, train
+from search import api, data, train
 from search.selection import tasks
 from search.storage.trial import Trial
 from tests.helpers import make_trainer
@@ -112,3 +112,57 @@ def test_a_folder_of_auto_keeps_the_models_that_it_began_with(split, monkeypatch
         api.search("auto", split[0], trials=2, **options)
     found = api.search("auto", split[0], trials=3, **options)
     assert set(pd.read_csv(found.folder / "trials.csv").model) == {"gcn", "sage"}
+
+
+@pytest.fixture
+def follows(no_ray):
+    """Nodes on a line follow some of the next few, and never an earlier one."""
+    rng = np.random.default_rng(0)
+    source = rng.integers(200, size=1200)
+    table = pd.DataFrame({"source": source, "target": source + rng.integers(1, 9, 1200)})
+    table.drop_duplicates().to_csv("follows.csv", index=False)
+    pd.DataFrame(rng.random((208, 3)), columns=[*"abc"]).rename_axis("id").to_csv("nodes.csv")
+    return table.drop_duplicates().astype(str).set_axis(["user", "item"], axis=1)
+
+
+@pytest.mark.parametrize(
+    ("model", "fixed", "features"),
+    [("trees", TREES, "nodes.csv"), ("gcn", GCN | {"propagation": "linear"}, None)],
+)
+def test_a_directed_graphs_scores_and_lists_follow_its_direction(model, fixed, features, follows):
+    reading = {"directed": True, "features": features}
+    found = api.search(model, "follows.csv", set=fixed, reading=reading, trials=1, **QUICK)
+    assert found.test["auc"] > 0.9
+    fitted = found.load()
+    new = [(node, node + 4) for node in range(20, 180)]
+    onward, back = (fitted.score(pairs).score for pairs in (new, [one[::-1] for one in new]))
+    assert (onward > back).mean() > 0.8
+    lists = fitted.recommend(k=3)
+    assert lists.merge(follows).empty and (lists.user != lists["item"]).all()
+    assert (lists.groupby("user").size() == 3).all()
+    assert "50" not in set(fitted.recommend(["50"], k=500, keep_seen=True)["item"])
+
+
+def test_a_directed_graph_keeps_both_directions_and_counts_only_its_own_edges(follows, command):
+    both = pd.concat([follows, follows[:100].iloc[:, ::-1].set_axis(["user", "item"], axis=1)])
+    both.to_csv("both.txt", header=False, index=False)
+    code, out, _ = command(data, "both.txt --task link --directed --json")
+    facts = json.loads(out)
+    assert code == 0 and facts["edges"] == len(both) == sum(facts["split"].values())
+    assert facts["nodes"] == len(np.unique(both))
+    assert json.loads(command(data, "both.txt --task link --json")[1])["edges"] == len(follows)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("mirrored.txt --task link", "both directions"),
+        ("follows.csv --task link --bipartite", "two sides"),
+        ("follows.csv --task recommend", "for link models"),
+        ("sample --task link", "undirected"),
+    ],
+)
+def test_directed_is_refused_where_it_means_nothing(flags, words, follows, command):
+    np.savetxt("mirrored.txt", np.r_[follows.to_numpy(), follows.to_numpy()[:, ::-1]], "%s")
+    code, _, err = command(data, f"{flags} --directed")
+    assert code == 2 and words in err

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import csr_array, eye_array, vstack
 
 from trainables.data.dataset import (
     Dataset,
@@ -22,6 +22,7 @@ from trainables.data.dataset import (
     keys_of,
     no_pairs,
 )
+from trainables.data.directions import with_ties
 from trainables.data.given_parts import given_parts, named_nodes
 from trainables.data.ids import number_ids
 from trainables.data.non_edges import held_out_non_edges
@@ -95,8 +96,10 @@ def build_network(
     """Every node is known in training, as in the papers; only edges are held out."""
     first, second = [table.left for table in tables], [table.right for table in tables]
     named = any(table.two_sided for table in tables)
-    rows, ids, left = number_nodes(first, second, named=named, declared=source.bipartite)
-    if source.bipartite is False and has_two_sides(first, second, named=named):
+    directed = source.directed
+    declared = False if directed else source.bipartite
+    rows, ids, left = number_nodes(first, second, named=named, declared=declared)
+    if declared is False and not directed and has_two_sides(first, second, named=named):
         survey.notes.append(SIDES_IGNORED)
     given = any(table.non_edges for table in tables)
     if given and not left:  # a node that only they name has no edge
@@ -111,18 +114,33 @@ def build_network(
             linked, ids = ids, ids.union(described).sort_values()
             rows = ids.get_indexer(linked)[rows]
         matrix = _by_node(matrix, described, ids, survey)
-    edges = np.sort(rows, axis=1)
+    edges = rows if directed else np.sort(rows, axis=1)
     source, parts = _three_parts(edges, tables, source, survey, graph=not left)
     if source.k_core:
         kept = np.unique(np.concatenate(parts))
         parts = [np.searchsorted(kept, part).astype(np.int32) for part in parts]
         ids, matrix = ids[kept], matrix[kept] if features else matrix[kept][:, kept]
         left = int((kept < left).sum())
-    train, valid, test = parts
+    survey.totals |= {"nodes": len(ids), "edges": sum(map(len, parts))}
+    survey.cold["nodes"] = len(np.setdiff1d(np.concatenate(parts[1:]), parts[0]))
+    if left:
+        survey.notes.append(
+            f"the graph has two sides, of {left:,} and {len(ids) - left:,} nodes; "
+            "non-edges and new links join the two"
+        )
     usual = "matched" if left or source.split != "random" else "uniform"
+    if directed:
+        parts, left, ids = with_ties(parts, len(ids)), len(ids), ids.append(ids)
+        matrix = vstack([matrix, matrix], "csr") if features else eye_array(len(ids), format="csr")
+    train, valid, test = parts
     draw = usual if given else source.non_edges or usual
     drawn = held_out_non_edges(
-        *parts, nodes=len(ids), left=left, matched=draw == "matched", seed=source.split_seed
+        *parts,
+        nodes=len(ids),
+        left=left,
+        matched=draw == "matched",
+        seed=source.split_seed,
+        directed=directed,
     )
     held = {"validation": HeldOut(valid, drawn[0]), "test": HeldOut(test, drawn[1])}
     if given:
@@ -132,13 +150,6 @@ def build_network(
             count = f"{len(held[name].negatives):,} {'given' if part else 'drawn'}"
             survey.notes.append(f"{name} edges are set against {count} non-edges")
         draw = "given"
-    survey.totals |= {"nodes": len(ids), "edges": sum(map(len, parts))}
-    survey.cold["nodes"] = len(np.setdiff1d(np.concatenate([valid, test]), train))
-    if left:
-        survey.notes.append(
-            f"the graph has two sides, of {left:,} and {len(ids) - left:,} nodes; "
-            "non-edges and new links join the two"
-        )
     training = Network(
         nodes=len(ids),
         left=left,
@@ -146,12 +157,15 @@ def build_network(
         train=train,
         valid=held["validation"],
         valid_edges=source.valid_edges,
+        directed=directed,
     )
     return Dataset(
         training=training,
         test=held["test"],
         ids={"nodes": ids.tolist()},
-        source=source.model_copy(update={"bipartite": bool(left), "non_edges": draw}),
+        source=source.model_copy(
+            update={"bipartite": bool(left) and not directed, "non_edges": draw}
+        ),
         carved=len(tables) == 2,
         given=len(tables) > 1,
         unwanted=_unwanted(tables, lambda wanted, end: find_nodes(ids, left, wanted, end)),
@@ -193,8 +207,8 @@ def _unwanted(
 
 
 def why_untrainable(data: TrainingData) -> str | None:
-    if len(data.train) < MIN_PAIRS:
-        return f"too little data: {len(data.train)} distinct pairs, where {MIN_PAIRS} is the least"
+    if (pairs := data.train_size) < MIN_PAIRS:
+        return f"too little data: {pairs} distinct pairs, where {MIN_PAIRS} is the least"
     return _NOTHING_LACKING if isinstance(data, Interactions) and _lack_nothing(data) else None
 
 
@@ -205,12 +219,12 @@ def _lack_nothing(data: Interactions) -> bool:
 
 def why_untunable(dataset: Dataset) -> str | None:
     data, test = dataset.training, dataset.test
-    pairs = len(data.train) + len(data.valid.pairs) + len(test.pairs)
+    pairs = data.train_size + len(data.valid.pairs) + len(test.pairs)
     if pairs < MIN_PAIRS:
         return f"too little data to split: {pairs} distinct pairs, where {MIN_PAIRS} is the least"
-    parts = {"train": data.train, "validation": data.valid.pairs, "test": test.pairs}
-    for name, part in parts.items():
-        if not len(part):
+    parts = {"train": data.train_size, "validation": len(data.valid.pairs), "test": len(test.pairs)}
+    for name, size in parts.items():
+        if not size:
             return f"too little data: the {name} part has no pairs of its own"
     if isinstance(data, Interactions):
         if _lack_nothing(data):
@@ -238,7 +252,7 @@ def _three_parts(
         raise InputError(f"{len(rows):,} rows are more than the {MAX_PAIRS:,} that can be held")
     cuts = np.cumsum([len(table.left) for table in tables])[:-1]
     merged = [
-        _merge(part, table.times, survey, graph=graph)
+        _merge(part, table.times, survey, graph=graph, directed=source.directed)
         for part, table in zip(np.split(rows, cuts), tables, strict=True)
     ]
     if len(tables) == 1:
@@ -269,7 +283,12 @@ def _three_parts(
 
 
 def _merge(
-    rows: NDArray[np.integer], times: NDArray[np.float64] | None, survey: Survey, *, graph: bool
+    rows: NDArray[np.integer],
+    times: NDArray[np.float64] | None,
+    survey: Survey,
+    *,
+    graph: bool,
+    directed: bool,
 ) -> tuple[Pairs, NDArray[np.float64] | None]:
     """Distinct pairs, each with its earliest time."""
     if graph:
@@ -277,7 +296,9 @@ def _merge(
         survey.drop("self-loops", len(rows) - proper.sum())
         rows, times = rows[proper], None if times is None else times[proper]
     pairs = distinct(rows)
-    survey.drop("repeated or reversed" if graph else "repeated", len(rows) - len(pairs))
+    survey.drop(
+        "repeated or reversed" if graph and not directed else "repeated", len(rows) - len(pairs)
+    )
     if times is not None:
         order = np.argsort(keys := keys_of(rows))
         starts = np.flatnonzero(np.diff(keys[order], prepend=-1))

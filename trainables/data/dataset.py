@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from trainables.data.details import Details, joined
+from trainables.data.directions import without_edges
 from trainables.data.pair_keys import Pairs as Pairs
 from trainables.data.pair_keys import distinct as distinct
 from trainables.data.pair_keys import keys_of as keys_of
@@ -37,6 +38,11 @@ class TrainingData:
     valid: HeldOut
     # Of the training pairs, where a recommender's data has times, counts, kinds or repeats.
     details: Details | None = None
+
+    @property
+    def train_size(self) -> int:
+        """How many of the training pairs came from the data."""
+        return len(self.train)
 
     def merged(self) -> Self:
         """The same data with the validation pairs moved into training."""
@@ -81,9 +87,22 @@ class Network(TrainingData):
     left: int = 0
     # Whether a model that is tested propagates over the validation edges too.
     valid_edges: bool = True
+    # The two sides are then the same nodes: see `directions`.
+    directed: bool = False
+
+    @property
+    def train_size(self) -> int:
+        return len(self.train) - self.left * self.directed
 
     def at_test(self) -> Self:
         return self.merged() if self.valid_edges else self
+
+    def isolated(self) -> NDArray[np.bool_]:
+        return without_edges(self.train, self.nodes, self.directed)
+
+    def real_edges(self) -> NDArray[np.intp]:
+        """The rows of `train` that are not a directed graph's ties."""
+        return np.flatnonzero(self.train[:, 1] - self.train[:, 0] != self.left * self.directed)
 
     def degrees(self) -> NDArray[np.intp]:
         return np.bincount(self.train.ravel(), minlength=self.nodes)
@@ -181,7 +200,9 @@ class Dataset:
             arrays += [data.features.data, data.features.indices.astype(np.int32)]
             arrays += [data.features.indptr.astype(np.int64)]
             arrays += [np.array([data.left], np.int64)] if data.left else []
-            if any(protocol := (data.valid.each, self.test.each, not data.valid_edges)):
+            if any(
+                protocol := (data.valid.each, self.test.each, not data.valid_edges, data.directed)
+            ):
                 arrays += [np.array(protocol, np.int64)]
         elif getattr(data, "serves_cold_users", False):
             arrays += [np.ones(1, np.int32)]  # such scores compare with no others

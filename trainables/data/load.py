@@ -32,9 +32,11 @@ _READING = ("features", "columns", "header", "layout", "separator", "encoding", 
 def load(source: Source, task: Task) -> Dataset:
     if task == "recommend":
         source.refuse("only link models take node features", "features", "scale_features")
-        source.refuse("it is for link models", "bipartite", "non_edges", "valid_edges")
+        source.refuse("it is for link models", "bipartite", "non_edges", "valid_edges", "directed")
     else:
         source.refuse("it is for recommenders", "weights", "cold_users")
+        if source.bipartite:
+            source.refuse("the edges of a graph with two sides all go one way", "directed")
         if source.split in ("user", "leave-one-out"):
             source.refuse("a graph is split at random or by time", "split")
     if source.holdout:
@@ -84,6 +86,7 @@ def _named(source: Source, task: Task, survey: Survey) -> Dataset:
         return build_interactions([events], source, survey)
 
     source.refuse(f"{name} has no ratings", "min_rating")
+    source.refuse(f"{name} is undirected", "directed")
     if source.non_edges == "given":
         source.refuse(f"{name} comes with none", "non_edges")
     if source.split in ("time", "latest"):

@@ -4,10 +4,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trainables.data.dataset import Pairs, distinct, keys_of, no_pairs
+from trainables.data.directions import without_edges
 
 
 def held_out_non_edges(
-    train: Pairs, valid: Pairs, test: Pairs, *, nodes: int, left: int, matched: bool, seed: int
+    train: Pairs,
+    valid: Pairs,
+    test: Pairs,
+    *,
+    nodes: int,
+    left: int,
+    matched: bool,
+    seed: int,
+    directed: bool = False,
 ) -> tuple[Pairs, Pairs]:
     """One for each validation edge, and one for each test edge. With two sides, they join them.
 
@@ -18,7 +27,7 @@ def held_out_non_edges(
     known = distinct(np.concatenate([train, valid]))
 
     def draw(held: Pairs, earlier: Pairs, barred: Pairs, unseen: Pairs, part: int) -> Pairs:
-        cold = np.bincount(earlier.ravel(), minlength=nodes) == 0
+        cold = without_edges(earlier, nodes, directed)
         found = no_pairs()
         # Where the matching nodes have too few non-edges, any nodes make up the number.
         for groups in [2 * side + cold, side] if matched else [side]:

@@ -69,6 +69,7 @@ class Source(BaseModel):
     valid_edges: bool = _flag(
         None, "let a link model see the validation edges in the test (default: yes)", True
     )
+    directed: bool = _flag(None, "an edge goes from its first node to its second", False)
     scale_features: bool = _flag(
         None, "put each feature column on a scale of 0 to 1 (default: yes)", True
     )

@@ -12,10 +12,14 @@ def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
     totals = found.totals
     if "nodes" in totals:
         kept, nodes, left = totals["edges"], totals["nodes"], getattr(data, "left", 0)
-        possible = left * (nodes - left) or nodes * (nodes - 1) // 2
+        possible = left * (nodes - left) or nodes * (nodes - 1) // (1 if source.directed else 2)
     else:
         kept, possible = totals["interactions"], totals["users"] * totals["items"]
-    parts = {"train": data.train, "valid": data.valid.pairs, "test": dataset.test.pairs}
+    parts = {
+        "train": data.train_size,
+        "valid": len(data.valid.pairs),
+        "test": len(dataset.test.pairs),
+    }
     return {
         "name": source.name,
         "synthetic": source.synthetic,
@@ -25,7 +29,7 @@ def survey(source: Source, dataset: Dataset) -> dict[str, Any]:
         "notes": found.notes,
         "rows": found.rows,
         "dropped": found.dropped,
-        "split": {name: len(pairs) for name, pairs in parts.items()},
+        "split": parts,
         "split_by": None if dataset.given else dataset.source.split,
         "carved": dataset.carved,
         "cold": found.cold,

@@ -57,7 +57,7 @@ def _among_links(data: Network, held: HeldOut, metric: Metric) -> Final:
     level = metric.formulas()[metric.name](edges, non_edges, metric.k).mean().item()
     if held.each and metric.name == "ap":
         level = 1 / (1 + held.each)
-    cold = data.at_test().degrees() == 0
+    cold = data.at_test().isolated()
     vectors = torch.tensor(np.stack([cold, np.ones(data.nodes)], 1))
     liking = LinkEvaluator(held, metric, torch.device("cpu"))(Dot(vectors, vectors.flip(1)))
     if liking.scores["auc"] > 0.5 + 1e-3 and liking.scores[metric.name] > level:
@@ -72,7 +72,7 @@ def coldness(data: TrainingData, held: HeldOut) -> dict[str, float]:
         users = np.isin(np.unique(held.pairs[:, 0]), np.flatnonzero(known[0]))
         return {"pairs": 1 - findable(held.pairs, known).mean(), "users": 1 - users.mean()}
     assert isinstance(data, Network)
-    linked = data.at_test().degrees() > 0
+    linked = ~data.at_test().isolated()
     if not data.featureless:
         linked |= np.diff(data.features.indptr) > 0
     return {

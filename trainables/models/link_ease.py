@@ -29,7 +29,7 @@ class LinkEASEParams(Params):
 
 
 class LinkEASE(Model):
-    """Users and items are both the nodes, each linked to itself. A pair's two scores are averaged."""
+    """The nodes are both users and items, and have themselves. A pair's two scores are averaged."""
 
     task = "link"
     Params = LinkEASEParams

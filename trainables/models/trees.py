@@ -94,7 +94,9 @@ class Trees(Model):
     @classmethod
     def core_seconds(cls, params: TreesParams, data: Network) -> float:
         growing = _SECONDS_A_ROW * params.trees * params.examples * (1 + params.non_edges)
-        return growing + 2e-6 * len(data.train) + _walking_seconds(params, data)
+        graphs = (1 + _folds(params, data)[1]) * (1e-6 * len(data.train) + 2e-6 * data.nodes)
+        scoring = 5e-6 * (len(data.valid.pairs) + len(data.valid.negatives))
+        return growing + graphs + scoring + _walking_seconds(params, data)
 
     @classmethod
     def settings_on(cls, data: Network, metric: Metric, *, once: bool = False) -> dict[str, Value]:
@@ -125,7 +127,7 @@ class Trees(Model):
             lambda: PairFeatures(data.train, data, content, params.steps),
         )
         proposal, predict = Proposal(features, data.train), self.forest.predictor()
-        alone = params.isolated * (features.degrees == 0)
+        alone = params.isolated * data.isolated()
 
         def score(users: Tensor, items: Tensor) -> Tensor:
             a, b = users.cpu().numpy(), items.cpu().numpy()
@@ -144,10 +146,10 @@ class Trees(Model):
         params, data, edges = self.params, self.data, self.data.train
         rng = np.random.default_rng(self.rng.initial_seed())
         hidden, folds = _folds(params, data)
-        tables, labels, order = [], [], rng.permutation(len(edges))
+        tables, labels, order = [], [], rng.permutation(real := data.real_edges())
         for _ in range(folds):
             if len(order) < hidden:
-                order = rng.permutation(len(edges))
+                order = rng.permutation(real)
             fold, order = order[:hidden], order[hidden:]
             features = PairFeatures(np.delete(edges, fold, 0), data, self._content(), params.steps)
             wanted = edges[fold[: params.examples]]
@@ -159,7 +161,7 @@ class Trees(Model):
 
 def _folds(params: TreesParams, data: Network) -> tuple[int, int]:
     """How many edges each hides, and how many there are."""
-    hidden = max(1, int(params.hidden_share * len(data.train)))
+    hidden = max(1, int(params.hidden_share * data.train_size))
     return hidden, min(_MOST_FOLDS, max(1, round(params.examples / hidden)))
 
 

@@ -64,6 +64,7 @@ class PairFeatures:
         # Of a pair, the node that is first in this order is described first.
         side = np.arange(data.nodes) >= data.left
         self._place = np.lexsort([*self._own.T[::-1], side]).argsort()
+        self._twin = np.roll(np.arange(data.nodes), data.left) if data.directed else None
         self._smoothed: list[Dot] = []
         if content:
             once = normalize(content.vectors)
@@ -83,6 +84,9 @@ class PairFeatures:
         columns = [*first.T, *second.T, one * other, self._component[a] == self._component[b]]
         columns += [count, adamic_adar, allocation, count / (one + other - count), count / one]
         columns += [allocation / one, allocation / (one * other) ** 0.5]
+        if self._twin is not None:  # the edge in the other direction, and each end's other role
+            source, target = self._twin[np.minimum(a, b)], self._twin[np.maximum(a, b)]
+            columns += [self.neighbours.are_linked(source, target), *self.degrees[[source, target]]]
         three = np.zeros(len(a))
         if self.steps:
             walks, root = self._walks(a, b), (one * other) ** 0.5

@@ -74,6 +74,8 @@ def read_events(
     pair = first, second = tuple(roles)[:2]
     table = _one_table([files] if isinstance(files, File) else files, source, like)
     cells, columns = table.cells, list(table.rows)
+    if cells.undirected:
+        source.refuse(f"{cells.name} is an undirected graph", "directed")
     chosen = _choose(table, roles, source, like, lenient=every_row)
     if every_row:
         chosen = {role: chosen[role] for role in pair}
