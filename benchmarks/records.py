@@ -2,14 +2,20 @@
 
 from statistics import mean
 
+import numpy as np
+import pandas as pd
+
 from benchmarks.inputs import real
 from benchmarks.race import Bench
 from benchmarks.searches import Run, closing_share, command, search
+from search import api
 from search.storage.best import Best
 from trainables.data.load import load
 from trainables.data.source import Source
 from trainables.model import timed
 from trainables.training.trainer import Trainer
+
+_SEAL = {name: f"graphs/{name}.txt" for name in ("router", "power", "usair", "celegans")}
 
 
 def _show(name: str, run: Run) -> None:
@@ -36,6 +42,42 @@ def links(bench: Bench) -> None:
             _show(f"{data}, split {seed}", run)
             scores.append(run.result["test"]["auc"])
         print(f"{data}: mean test AUC {mean(scores):.4f}", flush=True)
+
+
+def structure(bench: Bench) -> None:
+    """auto for a minute on each of five splits of SEAL's four graphs, which have no features."""
+    for name in _SEAL:
+        flags = "--task", "link", "--time", "60s", "--ratios", "85/5/10", "--split-seed"
+        runs = [search(bench, "auto", real(_SEAL[name]), *flags, seed)[0] for seed in range(5)]
+        scores = [run.result["test"]["auc"] for run in runs]
+        print(f"{name}: mean test AUC {mean(scores):.4f}, of", *(f"{s:.4f}" for s in scores))
+
+
+def link_lists(bench: Bench) -> None:
+    """auto's exported top-10 lists beside Adamic-Adar's, on edges that it never saw."""
+    files = {"ca-grqc": "samples/ca-grqc.txt", "twitch": "samples/twitch-edges.csv"}
+    for name, file in (_SEAL | files).items():
+        dataset = load(Source(location=str(real(file))), "link")
+        ids, given = np.array(dataset.ids["nodes"]), bench.scratch / f"{name}.txt"
+        np.savetxt(given, ids[dataset.training.merged().train], "%s")
+        held = ids[dataset.test.pairs]
+        wanted = pd.DataFrame(np.r_[held, held[:, ::-1]], columns=["user", "item"])
+        plain = bench.scratch / f"adamic-adar-{name}"
+        command("search.train", "--model", "adamic_adar", "--data", given, "--all", "--out", plain)
+        run, out = search(bench, "auto", given, "--task", "link")
+        ours, theirs = (len(api.load(one).recommend().merge(wanted)) for one in (out, plain))
+        print(f"{name}: {run.result['model']} finds {ours} of {len(wanted)}, Adamic-Adar {theirs}")
+
+
+def given_non_edges(bench: Bench) -> None:
+    """auto on HeaRT's CiteSeer for five minutes, and on ogbl-ddi for twenty."""
+    words = real("heart-citeseer") / "features" / "words.npz"
+    for name, flags in {
+        "heart-citeseer": ("--features", words, "--metric", "mrr", "--time", "5m"),
+        "ogbl-ddi": ("--task", "link", "--metric", "hits@20", "--time", "20m"),
+    }.items():
+        result = search(bench, "auto", real(name), "--no-valid-edges", *flags)[0].result
+        print(f"{name}: {result['model']}, test {result['test'][result['metric']]:.4f}", flush=True)
 
 
 def auto_on_gowalla(bench: Bench) -> None:
