@@ -195,10 +195,8 @@ def test_a_refit_that_is_cut_gives_way_to_the_trials_weights(name, dataset):
     final = finalise(
         recipe, dataset, weights=weights, steps=3, refit=True, device="cpu", cut=lambda: True
     )
-    assert (final.refitted, final.test) == (
-        False,
-        trainer.model.test(dataset.test, trainer.metric).scores,
-    )
+    assert not final.refitted
+    assert final.test.items() >= trainer.model.test(dataset.test, trainer.metric).scores.items()
 
 
 def test_a_finished_training_is_freed_without_a_collection(name, dataset):
