@@ -52,6 +52,7 @@ def write_model(
         sides = dict(zip(ids, served.vectors, strict=False))
         names = {f"{side.removesuffix('s')}_ids": ids[side] for side in sides}
         left = getattr(dataset.training, "left", 0)
-        write_arrays(path / files.EMBEDDINGS, names | sides | ({"left": left} if left else {}))
+        notes = {name: n for name, n in {"left": left, "partial": served.partial}.items() if n}
+        write_arrays(path / files.EMBEDDINGS, names | sides | notes)
     best.write(path / files.BEST)
     return {file.name: checksum(file) for file in sorted(path.iterdir())}
