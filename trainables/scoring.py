@@ -139,6 +139,8 @@ class Shortlisted(Scorer):
     # The edges that are known, in both directions; and `Network.left`.
     links: csr_array
     left: int
+    # Where the score is a dot product plus more: that product.
+    dot: Dot | None = None
 
     def pairs(self, users: Tensor, items: Tensor) -> Tensor:
         users, order = users.sort(stable=True)  # what is done for each node is then done once

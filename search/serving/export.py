@@ -68,7 +68,8 @@ class OpenExport:
             with naming(self._whole(files.EMBEDDINGS)) as file:
                 saved = read_arrays(file)
                 scorer = Dot(*(torch.from_numpy(saved[side]).to(self.device) for side in sides))
-            return OfVectors(scorer, self.data, self.device)
+            if "partial" not in saved:
+                return OfVectors(scorer, self.data, self.device)
         name = files.TESTED_WEIGHTS if self.tested and self._given_back else files.WEIGHTS
         weights = read_weights(self._whole(name))
         model = self.best.recipe(self.folder).build(self.data, str(self.device))

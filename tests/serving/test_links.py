@@ -69,6 +69,17 @@ def test_the_exported_lists_give_the_reported_recall(model, fixed, metric, split
     assert summary["confirmation"]["chance"]["score"] < found.test[metric]
 
 
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_gcn_exports_vectors_and_says_if_they_are_not_the_whole_score(shared, split):
+    fixed = GCN | {"decoder_layers": 0, "shared_neighbours": shared}
+    found = api.search("gcn", split[0], set=fixed, trials=1, baselines=False, **QUICK)
+    saved, pairs = np.load(found.folder / "embeddings.npz"), split[1]["train"].astype(str)
+    vectors = pd.DataFrame(saved["nodes"], saved["node_ids"])
+    dots = (vectors.loc[pairs[:, 0]].to_numpy() * vectors.loc[pairs[:, 1]].to_numpy()).sum(1)
+    assert ("partial" in saved) == shared
+    assert np.allclose(found.load().score(pairs).score, dots, atol=1e-4) != shared
+
+
 def test_among_gives_true_scores_beyond_the_shortlist(split):
     fixed = TREES | {"shortlist": 3}
     fitted = api.search("trees", split[0], set=fixed, trials=1, baselines=False, **QUICK).load()

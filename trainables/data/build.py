@@ -103,8 +103,10 @@ def build_network(
         survey.notes.append(SIDES_IGNORED)
     given = any(table.non_edges for table in tables)
     if given and not left:  # a node that only they name has no edge
-        linked, ids = ids, ids.union(named_nodes(tables)).sort_values()
+        linked, ids = ids, named_nodes(tables)
         rows = ids.get_indexer(linked)[rows]
+        if len(new := ids.difference(linked)):
+            survey.notes.append(f"{len(new):,} nodes, such as {new[0]!r}, have only non-edges")
     # With one feature of its own for each node, the first layer's weights are embeddings.
     matrix = eye_array(len(ids), dtype=np.float32, format="csr")
     if features and len(ids):

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from trainables.data.dataset import HeldOut, Pairs, Survey, distinct, keys_of
+from trainables.data.ids import number_ids
 from trainables.data.readers.pairs import Events, NonEdges
 from trainables.data.sides import find_nodes
 from trainables.data.source import Source
@@ -14,8 +15,12 @@ from trainables.errors import InputError
 
 
 def named_nodes(tables: Sequence[Events]) -> pd.Index:
-    lists = [table.non_edges for table in tables if table.non_edges]
-    return pd.Index(pd.concat([end for one in lists for end in (one.left, one.right)]).unique())
+    """Those of the edges and of the non-edges, whose ids must be written alike."""
+    lists: list[Events | NonEdges] = [
+        *tables,
+        *(table.non_edges for table in tables if table.non_edges),
+    ]
+    return number_ids([end for one in lists for end in (one.left, one.right)])[1]
 
 
 def given_parts(

@@ -26,6 +26,21 @@ from trainables.sparse import SparseMatrix
 
 _LINEAR = Only("propagation", "linear")
 _SMALLEST_BATCH, _EDGES_A_NODE = 2**14, 4
+# With more nodes, lists from a shortlist would take hours, and a search keeps to the dot product.
+_MOST_SHORTLISTED = 100_000
+_NEAR: dict[str, Value] = {
+    "embedding_dim": 128,
+    "l2": 3e-6,
+    "dropout": 0.4,
+    "lr": 0.045,
+    "epochs": 300,
+    "masking": 0.25,
+    "hop_decay": 0.7,
+    "propagation": "linear",
+    "norm_power": 0.7,
+    "scale": 10.0,
+}
+_FAR = _NEAR | {"layers": 6, "dropout": 0.1, "lr": 0.02, "masking": 0.15, "hop_decay": 1.4}
 
 
 class GCNParams(LinkParams):
@@ -79,33 +94,11 @@ class GCNParams(LinkParams):
         int, Field(ge=0, description="the most edges that a step predicts; 0 sets no limit")
     ] = 0
 
+    # From benchmarks/link_presets.py.
     presets = (
-        {
-            "embedding_dim": 128,
-            "l2": 3e-6,
-            "dropout": 0.4,
-            "lr": 0.045,
-            "epochs": 300,
-            "masking": 0.25,
-            "hop_decay": 0.7,
-            "propagation": "linear",
-            "norm_power": 0.7,
-            "scale": 10.0,
-        },
-        {
-            "embedding_dim": 256,
-            "layers": 3,
-            "l2": 3e-6,
-            "dropout": 0.6,
-            "self_loops": False,
-            "epochs": 300,
-            "masking": 0.6,
-            "hop_decay": 0.7,
-            "idf": True,
-            "propagation": "linear",
-            "norm_power": 0.4,
-            "scale": 7.0,
-        },
+        _NEAR | {"shared_neighbours": True},
+        _FAR | {"shared_neighbours": True},
+        _FAR | {"embedding_dim": 64, "decoder_layers": 1},
         {
             "embedding_dim": 256,
             "layers": 5,
@@ -117,20 +110,7 @@ class GCNParams(LinkParams):
             "idf": True,
             "propagation": "linear",
         },
-        {
-            "embedding_dim": 512,
-            "layers": 3,
-            "l2": 1e-8,
-            "dropout": 0.75,
-            "lr": 0.02,
-            "epochs": 300,
-            "masking": 0.5,
-            "hop_decay": 0.7,
-            "idf": True,
-            "propagation": "linear",
-            "norm_power": 0.7,
-            "scale": 10.0,
-        },
+        {"l2": 1e-6, "dropout": 0.5, "epochs": 300, "masking": 0.25, "decoder_layers": 1},
     )
 
 
@@ -173,9 +153,13 @@ class GCN(LinkPredictor):
 
     @classmethod
     def settings_on(cls, data: Network, metric: Metric, *, once: bool = False) -> dict[str, Value]:
-        """In a dense graph, predicting every edge would cost far more than propagating."""
-        most = max(_SMALLEST_BATCH, _EDGES_A_NODE * data.nodes)
-        return {"batch_size": most} if len(data.train) > 2 * most and not once else {}
+        settings: dict[str, Value] = {}
+        # In a dense graph, predicting every edge would cost far more than propagating.
+        if len(data.train) > 2 * (most := max(_SMALLEST_BATCH, _EDGES_A_NODE * data.nodes)):
+            settings["batch_size"] = most
+        if data.nodes > _MOST_SHORTLISTED:
+            settings |= {"decoder_layers": 0, "shared_neighbours": False}
+        return {} if once else settings
 
     def encode(self, graph: SparseMatrix) -> Tensor:
         params, rate = self.params, self.rate(self.params.dropout)
@@ -220,8 +204,8 @@ class GCN(LinkPredictor):
             terms = around.terms(users, items) if self.params.shared_neighbours else None
             return dot.pairs(users, items) + self.decoder(dot.users, users, items, terms)
 
-        guides = [dot, self._by_paths]
-        return Shortlisted(score, guides, SHORTLIST, around.neighbours.links, self.data.left)
+        guides, links = [dot, self._by_paths], around.neighbours.links
+        return Shortlisted(score, guides, SHORTLIST, links, self.data.left, dot)
 
     @cached_property
     def _surroundings(self) -> Surroundings:

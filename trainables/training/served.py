@@ -14,7 +14,7 @@ from trainables.errors import DivergedError
 from trainables.evaluation.ranking import Ranker
 from trainables.graph import by_degrees, ones_at
 from trainables.model import Model
-from trainables.scoring import Computed, Dot, Scorer, SparseDot
+from trainables.scoring import Computed, Dot, Scorer, Shortlisted, SparseDot
 from trainables.sparse import SparseMatrix
 from trainables.training.fold_in import fold_in
 from trainables.training.trainer import Recipe, StopCondition, never, train_again
@@ -30,17 +30,21 @@ class Served:
     vectors: tuple[NDArray[np.float32], NDArray[np.float32]] | None
     # How it took in the held-out rows. None for a model that is served as it was tested.
     method: Literal["refit", "fold-in"] | None = None
+    # The score adds more to the vectors' dot product.
+    partial: bool = False
 
     @classmethod
     def of(
         cls, model: Model, scorer: Scorer, method: Literal["refit", "fold-in"] | None = None
     ) -> "Served":
         weights = {name: weight.cpu() for name, weight in model.weights_copy().items()}
-        if not isinstance(scorer, Dot):
+        dot = scorer.dot if isinstance(scorer, Shortlisted) else scorer
+        if not isinstance(dot, Dot):
             return cls(weights, None, method)
-        whole = for_everyone(scorer, model.data, model.device)
+        whole = for_everyone(dot, model.data, model.device)
         assert isinstance(whole, Dot)
-        return cls(weights, (whole.users.cpu().numpy(), whole.items.cpu().numpy()), method)
+        vectors = whole.users.cpu().numpy(), whole.items.cpu().numpy()
+        return cls(weights, vectors, method, partial=dot is not scorer)
 
 
 def give_back(

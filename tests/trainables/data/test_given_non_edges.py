@@ -119,6 +119,12 @@ def test_an_array_that_does_not_fit_is_refused(array, words, folder):
         read(folder)
 
 
+def test_ids_that_a_spreadsheet_reformatted_are_not_taken_for_new_nodes(folder):
+    table(NON_EDGES["test"].astype(float)).to_csv(folder / "negatives" / "test.csv", index=False)
+    with pytest.raises(InputError, match="is written"):
+        read(folder)
+
+
 def test_flags_that_have_nothing_to_act_on_are_refused(folder):
     with pytest.raises(InputError, match="no held-out rows labelled 0"):
         read(folder, non_edges="given")

@@ -28,7 +28,7 @@ def add_non_edges(path: Path, tables: list[Events], source: Source, survey: Surv
     by_label = source.non_edges or (parts and source.min_rating is None and not source.events)
     for part, table in (parts or {"": tables[0]}).items():
         if part in files:
-            table.non_edges = _read(open_file(files[part]), table, source)
+            table.non_edges = _read(open_file(files[part]), table, source, survey)
             survey.files.append(f"{FOLDER}/{files[part].name}: {_counted(table.non_edges)}")
         elif by_label and table.unwanted:
             table.non_edges = NonEdges(*table.unwanted)
@@ -49,11 +49,12 @@ def _files(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _read(file: File, table: Events, source: Source) -> NonEdges:
+def _read(file: File, table: Events, source: Source, survey: Survey) -> NonEdges:
     file.name = f"{FOLDER}/{file.name}"
     if file.suffix != ".npy":
         plain = Source(location=file.name, split="random", encoding=source.encoding)
-        rows = read_events(file, plain, "link", Survey(), every_row=True)
+        rows = read_events(file, plain, "link", found := Survey(), every_row=True)
+        survey.notes += [f"{file.name}: left out {n:,} {why}" for why, n in found.dropped.items()]
         return NonEdges(rows.left, rows.right)
     try:
         array = np.load(io.BytesIO(file.content), allow_pickle=False)
@@ -67,7 +68,8 @@ def _read(file: File, table: Events, source: Source) -> NonEdges:
             f"the shape (non-edges, 2), or ({edges}, non-edges, 2) to give each edge its own"
         )
     ids, codes = np.unique(array, return_inverse=True)
-    left, right = (pd.Series(pd.array(ids, "str").take(end)) for end in codes.reshape(-1, 2).T)
+    text = pd.array(ids, "str")
+    left, right = (pd.Series(text.take(end), name=(file.name,)) for end in codes.reshape(-1, 2).T)
     return NonEdges(left, right, each=array.shape[1] if array.ndim == 3 else 0)
 
 
