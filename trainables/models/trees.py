@@ -22,17 +22,19 @@ from trainables.scoring import Computed, Shortlisted
 
 # What growing a tree costs a core, for each example.
 _SECONDS_A_ROW = 1.2e-7
-# Walks that would take a trial longer than this are left out.
-_WALKING_SECONDS = 60
+# How long the walks of a trial may take, for each length: the first steps tell the most.
+_WALKING_SECONDS = {24: 5, 12: 6, 6: 8, 4: 12, 3: 18, 2: 0}
 _MOST_FOLDS = 24
 
 
 class TreesParams(Params):
-    trees: Annotated[int, Field(ge=1, le=10_000, description="how many"), Range(60, 300, True)] = (
-        120
-    )
+    trees: Annotated[
+        int,
+        Field(ge=1, le=10_000, description="how many trees are grown"),
+        Range(60, 300, log=True),
+    ] = 120
     leaves: Annotated[
-        int, Field(ge=2, le=MOST_LEAVES, description="of each tree"), Range(6, 32, log=True)
+        int, Field(ge=2, le=MOST_LEAVES, description="leaves of each tree"), Range(6, 32, log=True)
     ] = 16
     shrinkage: Annotated[
         float, Field(gt=0, le=1, description="multiplies each tree"), Range(0.04, 0.2, log=True)
@@ -65,7 +67,12 @@ class TreesParams(Params):
         int, Field(ge=1, description="nodes that each guide offers for a node's list")
     ] = 100
 
-    presets = ({"steps": 24},)
+    # From benchmarks/link_presets.py.
+    presets = (
+        {"steps": 24},
+        {"steps": 24, "leaves": 8, "leaf_size": 200},
+        {"leaves": 28, "shrinkage": 0.06, "leaf_size": 50},
+    )
 
 
 class Trees(Model):
@@ -100,7 +107,12 @@ class Trees(Model):
 
     @classmethod
     def settings_on(cls, data: Network, metric: Metric, *, once: bool = False) -> dict[str, Value]:
-        return {"steps": 2} if _walking_seconds(TreesParams(), data) > _WALKING_SECONDS else {}
+        longest = max(
+            steps
+            for steps, most in _WALKING_SECONDS.items()
+            if _walking_seconds(TreesParams(steps=steps), data) <= most
+        )
+        return {} if longest == max(_WALKING_SECONDS) else {"steps": longest}
 
     def steps(self) -> Iterator[Tensor]:
         params, seed = self.params, self.rng.initial_seed()
