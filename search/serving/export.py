@@ -13,6 +13,7 @@ from search.storage.export_files import naming, read_arrays, read_weights
 from search.storage.files import checksum, read_json
 from trainables import runtime
 from trainables.data.dataset import Interactions, Network, no_pairs
+from trainables.data.new_nodes import with_new_nodes
 from trainables.errors import InputError
 from trainables.scoring import Dot
 from trainables.training.answers import Answers, OfVectors
@@ -21,8 +22,8 @@ _NO_SEARCH = "name the --out folder of search.run or search.train"
 
 
 class OpenExport:
-    def __init__(self, folder: Path, tested: bool) -> None:
-        """With `tested`, it is the model that gave the test score."""
+    def __init__(self, folder: Path, tested: bool, features: Path | None = None) -> None:
+        """With `tested`, it is the model that gave the test score. `features` may add nodes."""
         if not (folder / "summary.json").is_file():
             unfinished = (folder / "search.json").is_file()
             advice = "run its search again to finish it" if unfinished else _NO_SEARCH
@@ -56,11 +57,17 @@ class OpenExport:
                 self.items = pd.Index(ids["items"][: data.items], dtype="str")
             else:
                 self.users = self.items = pd.Index(ids["nodes"], dtype="str")
+        self._has_grown = features is not None
+        if features is not None:
+            self.data, self.users = with_new_nodes(data, self.users, features, self.best.data)
+            self.items = self.users
 
     @property
     def has_vectors(self) -> bool:
         unlisted = self.as_stored and (self.folder / files.EMBEDDINGS).exists()
-        return not self.tested and (files.EMBEDDINGS in self._files or unlisted)
+        return not (self.tested or self._has_grown) and (
+            files.EMBEDDINGS in self._files or unlisted
+        )
 
     def answers(self) -> Answers:
         if self.has_vectors:

@@ -30,9 +30,9 @@ _SHOWN_IDS = 5
 class Fitted:
     """For a link model, `users` and `items` are both the graph's nodes. Ids are text."""
 
-    def __init__(self, folder: Path, tested: bool = False) -> None:
+    def __init__(self, folder: Path, tested: bool = False, features: Path | None = None) -> None:
         """With `tested`, the model and the lists are those that gave the test score."""
-        export = OpenExport(folder, tested)
+        export = OpenExport(folder, tested, features)
         self._data, self._device = data, _ = export.data, export.device
         self.model, self.params = export.best.model, export.best.params
         self.task: Task = "link" if isinstance(data, Network) else "recommend"
@@ -153,7 +153,9 @@ class Fitted:
         strict: bool,
     ) -> pd.DataFrame:
         if self.task == "link":
-            raise InputError("a link model has no lists for a history; train it with the new node")
+            raise InputError(
+                "a link model has no lists for a history; give a new node its features"
+            )
         named = history if isinstance(history, Mapping) else {"": history}
         listed = [_listed(items, "item") for items in named.values()]
         items = self._ids([item for own in listed for item in own], "item")
