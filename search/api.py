@@ -96,14 +96,19 @@ def _sorted_callbacks(callbacks: Any) -> tuple[list[Callback], list[Any]]:
     return [one for one in given if isinstance(one, Callback)], tunes
 
 
-def load(folder: Path | str, *, tested: bool = False) -> "Fitted":
+def load(
+    folder: Path | str, *, tested: bool = False, features: Path | str | None = None
+) -> "Fitted":
     """The model that a search or a training exported. Neither Ray nor the original data is needed.
 
     With `tested`, it is the model as it was tested, before it took in the held-out rows.
+    `features` is a link model's file of features, with rows for new nodes added.
     """
     from search.serving.fitted import Fitted
 
-    return Fitted(Path(folder).expanduser(), tested)
+    return Fitted(
+        Path(folder).expanduser(), tested, Path(features).expanduser() if features else None
+    )
 
 
 def retrain(

@@ -22,6 +22,12 @@ def main(words: list[str] | None = None, program: str = "python -m search.recomm
     add("--k", type=number(int, 1), default=10, help="items for each user (default: 10)")
     add("--output", type=Path, metavar="FILE", help="CSV file (default: standard output)")
     add("--tested", action="store_true", help="use the model as it was tested, without all rows")
+    add(
+        "--features",
+        type=Path,
+        metavar="FILE",
+        help="a link model's features, with new nodes added",
+    )
     add("--among", type=Path, metavar="FILE", help="offer only these items, one on each line")
     add("--keep-seen", action="store_true", help="also offer items that a user has already")
     add("--strict", action="store_true", help="stop at an unknown id, with no fallback")
@@ -48,7 +54,7 @@ def _recommend(args: argparse.Namespace) -> int:
     from search.storage.files import replacing
     from search.storage.folder import Folder
 
-    fitted = load(args.folder, tested=args.tested)
+    fitted = load(args.folder, tested=args.tested, features=args.features)
     if args.output and Folder(args.folder.expanduser()).owns(args.output):
         raise InputError(f"{args.output} belongs to the search; choose another --output")
     table = _pair_scores(fitted, args) if args.pairs else _lists(fitted, args)
