@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 import torch
 
-from search import api, data, train
+from search import api, data, recommend, train
 from search.selection import tasks
 from search.storage.trial import Trial
 from tests.helpers import make_trainer
 from trainables.data.datasets.synthetic import sample_network
+from trainables.errors import InputError
 from trainables.evaluation.metrics import Metric
 from trainables.models import model_names
 from trainables.scoring import Dot
@@ -177,3 +178,28 @@ def test_directed_is_refused_where_it_means_nothing(flags, words, follows, comma
     np.savetxt("mirrored.txt", np.r_[follows.to_numpy(), follows.to_numpy()[:, ::-1]], "%s")
     code, _, err = command(data, f"{flags} --directed")
     assert code == 2 and words in err
+
+
+@pytest.mark.parametrize(("model", "fixed"), [("gcn", GCN | {"epochs": 60}), ("trees", TREES)])
+def test_a_new_node_is_offered_those_with_features_like_its_own(model, fixed, command):
+    rng, group = np.random.default_rng(0), np.arange(124) % 4
+    nodes = pd.DataFrame(9 * np.eye(4)[group] + rng.random((124, 4)), columns=[*"abcd"])
+    nodes.iloc[120:] *= 1.2  # beyond the scale that the model knows
+    nodes[:120].to_csv("old.csv", index_label="id")
+    nodes.to_csv("all.csv", index_label="id")
+    first = rng.integers(120, size=400)
+    np.savetxt(
+        "edges.txt", np.stack([first, (first + 4 * rng.integers(1, 30, 400)) % 120], 1), "%d"
+    )
+    options = QUICK | {"reading": {"features": "old.csv"}, "baselines": False, "out": "out"}
+    found = api.search(model, "edges.txt", set=fixed, trials=1, **options)
+    new = [str(node) for node in range(120, 124)]
+    assert found.load().recommend(new).score.isna().all()
+    lists = api.load("out", features="all.csv").recommend(new)
+    assert lists.score.notna().all()
+    assert (group[lists.user.astype(int)] == group[lists["item"].astype(int)]).mean() > 0.9
+    assert command(recommend, "out --features all.csv --users 120 --strict")[0] == 0
+    for changed in nodes[5:], nodes.assign(e=1.0), nodes[[*"bacd"]]:
+        changed.to_csv("changed.csv", index_label="id")
+        with pytest.raises(InputError, match="was trained with"):
+            api.load("out", features="changed.csv")
