@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from trainables.data.dataset import HeldOut, Network, Pairs
+from trainables.data.dataset import HeldOut, Network, Pairs, TrainingData
 from trainables.evaluation.evaluator import (
     Evaluator,
     Known,
@@ -19,6 +19,7 @@ LIST_METRIC = Metric.parse("link", "recall@10")
 # Each ranks all nodes, so on a large graph only so many are judged; or, for an objective, as many
 # as make so many pairs, if those are more.
 _JUDGED_NODES, _JUDGED_PAIRS = 2000, 4 * 10**8
+_SECONDS_A_PAIR = 3e-9
 
 
 def not_new(edges: Pairs, nodes: int) -> Pairs:
@@ -62,6 +63,12 @@ def link_evaluator(
         return Outcome(lists.scores | of_pairs(scorer).scores, lists.samples)
 
     return both
+
+
+def list_seconds(data: TrainingData) -> float:
+    """About the least that `tested_lists` takes."""
+    nodes = data.nodes if isinstance(data, Network) else 0
+    return _SECONDS_A_PAIR * min(nodes, _JUDGED_NODES) * nodes
 
 
 def tested_lists(scorer: Scorer, data: Network, held: Pairs, device: torch.device) -> Outcome:

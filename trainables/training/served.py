@@ -43,8 +43,10 @@ class Served:
             return cls(weights, None, method)
         whole = for_everyone(dot, model.data, model.device)
         assert isinstance(whole, Dot)
-        vectors = whole.users.cpu().numpy(), whole.items.cpu().numpy()
-        return cls(weights, vectors, method, partial=dot is not scorer)
+        users = whole.users.cpu().numpy()
+        # A graph has one array for both sides, which is then sent between processes once.
+        items = users if whole.items is whole.users else whole.items.cpu().numpy()
+        return cls(weights, (users, items), method, partial=dot is not scorer)
 
 
 def give_back(
