@@ -12,6 +12,7 @@ from torch import Tensor
 from trainables.data.dataset import TrainingData
 from trainables.errors import DivergedError
 from trainables.evaluation.evaluator import Scores
+from trainables.evaluation.link_lists import list_seconds
 from trainables.evaluation.metrics import Metric
 from trainables.model import Learner, Model
 from trainables.models import find_model
@@ -111,6 +112,7 @@ class Trainer:
         self.ended: str | None = None
         size = sum(weight.nbytes for weight in model.parameters())
         self._export_seconds = 4 * (self.clock() - started) + size / _EXPORT_BYTES_A_SECOND
+        self._export_seconds += list_seconds(data)
 
     @property
     def epoch(self) -> int:
