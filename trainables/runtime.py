@@ -22,6 +22,12 @@ def configure(threads: int) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def release_memory() -> None:
+    """Give back what `configure` keeps of freed tensors."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @contextmanager
 def borrowed(threads: int) -> Iterator[None]:
     """The same for a process that is the caller's, as far as it can be undone afterwards."""

@@ -10,6 +10,7 @@ import torch
 from search.config import policy
 from search.execution.watchdog import failure_of, watched
 from search.tuning.messages import TrialReport, TrialSpec
+from trainables import runtime
 from trainables.data.dataset import TrainingData
 from trainables.training.scorer_tuning import climb
 from trainables.training.trainer import Trainer, Validation
@@ -81,6 +82,8 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
         kept = ended == "time" or (ended == "paused" and size <= _LARGEST_PAUSED_BYTES)
         resumable = kept and best and best.score >= spec.to_resume
         if trainer.optimizer and (resumable or (not ended and checkpoint_due())):
+            if size > _LARGEST_PAUSED_BYTES:  # its copies would come on top of a step's arrays
+                runtime.release_memory()
             checkpoint = safetensors.torch.save(trainer.checkpoint() | {device_key: torch.zeros(1)})
         if ended:
             best, tuned, level_score = _settled(trainer, spec)
@@ -103,7 +106,7 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
         )
         sent, sent_at = len(trainer.curve), clock()
         if checkpoint:
-            saved_at = sent_at
+            saved_at, checkpoint = sent_at, None
 
 
 def _validation_is_due(trainer: Trainer, allowance: float) -> bool:
