@@ -25,6 +25,9 @@ class OneWorker:
         result = job.run(data, "cpu")
         return SimpleNamespace(result=lambda seconds: result)
 
+    def warm_up(self, give_up):
+        pass
+
     def run_trials(self, scheduler, between, tune_callbacks):
         between()
         while not scheduler.why_not_more():

@@ -32,6 +32,16 @@ class Workers:
         # A trial of several cores would otherwise wait for all of that job, with the others idle.
         return BackgroundTask(job, data, cpus=int(self.capacity.slot.cpus == 1))
 
+    def warm_up(self, give_up: Callable[[], bool]) -> None:
+        """Return once Tune is imported and a worker is up: seconds that differ between searches."""
+        task = self.submit(Job(lambda data, device: True), None)
+        import search.execution.tune  # noqa: F401
+
+        while not task.result(0.1):
+            if give_up() or self.capacity.is_stranded():
+                return task.cancel()
+        return None
+
     def run_trials(
         self, scheduler: Scheduler, between: Callable[[], None], tune_callbacks: Sequence[Any]
     ) -> None:
