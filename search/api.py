@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
     from torch_geometric.data import Data, HeteroData
 
+    from search.comparison.outcome import Comparison
     from search.results.summary_types import Summary
     from search.serving.fitted import Fitted
 
     Table: TypeAlias = str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData
 
-__all__ = ["Callback", "Result", "load", "report", "retrain", "search"]
+__all__ = ["Callback", "Result", "compare", "load", "report", "retrain", "search"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,36 @@ def search(
         interrupted=summary["interrupted"],
         summary=summary,
     )
+
+
+def compare(
+    models: str | Sequence[str] | None = None,
+    data: "Table | Sequence[str | Path] | Mapping[str, Table] | None" = None,
+    *,
+    seeds: int | None = None,
+    **options: Unpack[Options],
+) -> "Comparison":
+    """Give each model the same search on each data set, and write the table of their tests.
+
+    `data` is a list of names and paths, or maps the names that the table shows to any data.
+    `time` and `trials` are for each model on each data set. What is left out is taken from the
+    comparison in `out`. A search with no winner leaves its cells blank, and is in `failed`.
+    """
+    options = checked(options)
+
+    from search.execution.environment import import_ray
+
+    import_ray(joining=bool(options.get("address")))
+
+    from search.comparison.plan import plan_comparison
+    from search.comparison.running import run_comparison
+    from search.execution.workers import find_machines
+    from search.storage.study import quiet_optuna
+
+    with showing_progress(), quiet_optuna():
+        machines = find_machines(options)
+        plan = plan_comparison(models, data, seeds, options, machines.precision)
+        return run_comparison(plan, machines, clock)
 
 
 def _sorted_callbacks(callbacks: Any) -> tuple[list[Callback], list[Any]]:

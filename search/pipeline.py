@@ -28,6 +28,7 @@ from search.storage.folder import Folder, claim
 from search.storage.store import Store
 from search.storage.study import STATES, Study, require_whole_journal
 from search.tuning.callbacks import Callback, Callbacks
+from search.tuning.leaderboard import Leaderboard
 from search.tuning.result import StopReason, TuningResult
 from search.tuning.scheduler import Scheduler
 from trainables.errors import SearchError
@@ -44,26 +45,33 @@ def run_search(
     tune_callbacks: Sequence[Any] = (),
 ) -> Summary:
     """Run what remains of the search in `out`."""
+    with (
+        claimed(config, out, budget, machines) as (spaces, store),
+        catching_signals() as interrupted,
+    ):
+        budget = replace(budget, start=budget.start - store.study.spent)
+        pipeline = Pipeline(config, spaces, store, budget, machines, interrupted, callback)
+        return pipeline.run(tune_callbacks)
+
+
+@contextmanager
+def claimed(
+    config: SearchConfig, out: Path, budget: Budget, machines: Machines
+) -> Iterator[tuple[dict[str, Space], Store]]:
+    """Holds the search's folder. Yields the spaces that get trials, and what the folder has."""
     spaces = affordable_spaces(
         config, budget.seconds, local=not machines.address, on_gpus=machines.known_to_have_gpus
     )
     if Folder(out).about.exists():
         require_whole_journal(Folder(out))
-    with (
-        claim(
-            out, config.identity(), config.notes(), config.attachments, config.defaults()
-        ) as folder,
-        _catching_signals() as interrupted,
-    ):
+    about = config.identity(), config.notes(), config.attachments, config.defaults()
+    with claim(out, *about) as folder:
         migrate(folder.journal, config)
-        study = Study(folder.journal)
-        store = Store(folder, study, config.dataset.unwanted_digest, config.test_users)
-        budget = replace(budget, start=budget.start - store.study.spent)
-        pipeline = _Pipeline(config, spaces, store, budget, machines, interrupted, callback)
-        return pipeline.run(tune_callbacks)
+        study, unwanted = Study(folder.journal), config.dataset.unwanted_digest
+        yield spaces, Store(folder, study, unwanted, config.test_users, config.metrics)
 
 
-class _Pipeline:
+class Pipeline:
     def __init__(
         self,
         config: SearchConfig,
@@ -90,7 +98,7 @@ class _Pipeline:
             store,
             budget,
             interrupted=interrupted,
-            reserve=lambda leaderboard, budget: self._costs(budget).reserve(leaderboard),
+            reserve=self._reserve,
             callback=self.callback,
         )
 
@@ -104,13 +112,47 @@ class _Pipeline:
         # The export is written before Ray is stopped: a signal may have ended Ray's processes too.
         with (
             self.progress.status(scheduler.budget),
-            connect(self.machines, self._demand()) as self.workers,
+            connect(self.machines, self.demand()) as self.workers,
         ):
             give_up = self.interrupted if reason else scheduler.is_over
             self.workers.capacity.await_room(give_up, scheduler.trials_left())
             self.baselines.start(self.workers, scheduler.budget)
             reason = reason or self._tune(self.workers, tune_callbacks)
             return self._conclude(scheduler.result(), reason)
+
+    def tune(self) -> None:
+        """The trials alone, which get all of the time. It runs from when Ray is up."""
+        scheduler, spent = self.scheduler, self.study.spent
+        if self.study.trials_used_up(scheduler.budget.seconds) or scheduler.why_not_more():
+            return
+        with connect(self.machines, self.demand()) as self.workers:
+            self.workers.capacity.await_room(self.interrupted, scheduler.trials_left())
+            if scheduler.budget.timed:
+                self.workers.warm_up(self.interrupted)
+                scheduler.grant(scheduler.budget.seconds - spent)
+            with self.progress.status(scheduler.budget):
+                self._tune(self.workers, ())
+
+    def is_confirmed(self) -> bool:
+        tuned = self.scheduler.result()
+        return tuned.has_leader and self._publisher(tuned).export_stands()
+
+    def confirm(self, workers: Workers) -> None:
+        """What follows `tune`, on workers that other searches may be using too."""
+        self.workers, tuned = workers, self.scheduler.result()
+        if not tuned.has_leader:
+            raise self._no_winner(tuned, StopReason.TIME)
+        costs, started = self._costs(tuned.budget), tuned.budget.clock()
+        selector = Selector(
+            self.config, tuned, self.baselines.found, self.store, costs, self.interrupted
+        )
+        if selection := selector.run(workers.executor, remote=True):
+            summary = self._publisher(tuned).replace(selection, self._seconds(tuned, started))
+            self.study.note_spent(self.study.spent, exported=True)
+            self.callback.on_search_end(summary)
+
+    def _reserve(self, leaderboard: Leaderboard, budget: Budget) -> float:
+        return 0.0 if self.config.compared else self._costs(budget).reserve(leaderboard)
 
     def _resume(self) -> StopReason | None:
         """Say what the folder holds already, and why it gets no further trial, if so."""
@@ -197,14 +239,16 @@ class _Pipeline:
             return earlier
         if not (selection := selection or selector.hurried()):
             raise KeyboardInterrupt
-        seconds = {
-            "trials": self.study.spent,
-            "baselines": baselines.seconds,
-            "closing": tuned.budget.clock() - started,
-        }
-        return self._publisher(tuned).replace(selection, seconds)
+        return self._publisher(tuned).replace(selection, self._seconds(tuned, started))
 
-    def _demand(self) -> Demand:
+    def _seconds(self, tuned: TuningResult, selection_began: float) -> dict[str, float]:
+        return {
+            "trials": self.study.spent,
+            "baselines": self.baselines.found.seconds,
+            "closing": tuned.budget.clock() - selection_began,
+        }
+
+    def demand(self) -> Demand:
         memory = worker_memory(self.config, self.spaces)
         return Demand(
             memory=memory,
@@ -247,7 +291,17 @@ class _Pipeline:
 
 
 @contextmanager
-def _catching_signals() -> Iterator[threading.Event]:
+def shared_workers(machines: Machines, pipelines: Sequence[Pipeline]) -> Iterator[Workers]:
+    """Such that any of these searches' jobs fits on them."""
+    demands = [pipeline.demand() for pipeline in pipelines]
+    largest = max(demands, key=lambda demand: demand.memory)
+    uses_gpus = any(demand.uses_gpus for demand in demands)
+    with connect(machines, replace(largest, uses_gpus=uses_gpus)) as workers:
+        yield workers
+
+
+@contextmanager
+def catching_signals() -> Iterator[threading.Event]:
     interrupted = threading.Event()
     # Only the main thread gets signals, or may ask for them.
     main = threading.current_thread() is threading.main_thread()

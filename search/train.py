@@ -18,7 +18,7 @@ _SETTLED_BY_EXPORT = ("model", "metric", "set")
 def main(words: list[str] | None = None, program: str = "python -m search.train") -> int:
     parser = Parser(program, __doc__)
     parser.add_model_and_data()
-    add_option_flags(parser, ["metric", "seed", "set", "refit"])
+    add_option_flags(parser, ["metric", "metrics", "seed", "set", "refit"])
     add = parser.add_argument
     add("export", nargs="?", type=Path, metavar="best.yaml", help="an export, or its folder")
     add("--all", action="store_true", help="train on every row, even of new data; score nothing")
@@ -36,6 +36,7 @@ def _train(args: argparse.Namespace) -> int:
     from search.single import output, training
     from search.single.job import from_export, from_model
     from trainables import runtime
+    from trainables.evaluation.further import metric_names
 
     if out:
         output.require_free(out)
@@ -45,7 +46,8 @@ def _train(args: argparse.Namespace) -> int:
     else:
         job = from_model(args.model, args.data, reading, given, args.metric, seed or 0, args.all)
     refit = job.refit if args.refit is None else args.refit
-    job = replace(job, threads=args.threads or job.threads, refit=refit)
+    metrics = metric_names(job.task, args.metrics)
+    job = replace(job, threads=args.threads or job.threads, refit=refit, metrics=metrics)
     runtime.configure(job.threads)
     with output.claimed(out) if out else nullcontext() as folder:
         trained = training.on_every_row(job) if args.all else training.on_the_split(job, bool(out))
@@ -73,6 +75,8 @@ def _check(args: argparse.Namespace) -> None:
             raise InputError(f"--{name} is settled by {args.export}")
     if args.all and not args.out:
         raise InputError("--all scores nothing, so it needs --out to save the model in")
+    if args.all and args.metrics is not None:
+        raise InputError("--metrics does not apply: --all scores nothing")
     if args.all and args.refit is not None:
         raise InputError("--refit does not apply: --all trains on every row")
 

@@ -1,7 +1,7 @@
 """Flags, made from the fields of `Options` and `Source`, where each is declared."""
 
 import argparse
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, get_type_hints
 
 from pydantic.fields import FieldInfo
@@ -16,13 +16,19 @@ _OPTIONS = {
 }
 
 
-def add_option_flags(parser: argparse.ArgumentParser, names: Iterable[str] = _OPTIONS) -> None:
-    _add(parser, {name: _OPTIONS[name] for name in names})
+def add_option_flags(
+    parser: argparse.ArgumentParser,
+    names: Iterable[str] = _OPTIONS,
+    without: Collection[str] = (),
+    meanings: Mapping[str, str] | None = None,
+) -> None:
+    """`meanings` replace the help of flags that mean something else to this command."""
+    _add(parser, {name: _OPTIONS[name] for name in names if name not in without}, meanings or {})
 
 
 def add_data_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading and splitting the data")
-    _add(group, {name: Source.model_fields[name] for name in READING_FIELDS})
+    _add(group, {name: Source.model_fields[name] for name in READING_FIELDS}, {})
 
 
 def options_from(args: argparse.Namespace) -> dict[str, Any]:
@@ -35,7 +41,9 @@ def reading_from(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in READING_FIELDS}
 
 
-def _add(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInfo]) -> None:
+def _add(
+    parser: argparse._ActionsContainer, fields: Mapping[str, FieldInfo], meanings: Mapping[str, str]
+) -> None:
     """A field's title is the flag's placeholder. One without a title is a switch."""
     for name, field in fields.items():
         kind: dict[str, Any] = {"metavar": field.title}
@@ -43,7 +51,7 @@ def _add(parser: argparse._ActionsContainer, fields: Mapping[str, FieldInfo]) ->
             kind = {"action": argparse.BooleanOptionalAction}
         elif name == "set":
             kind |= {"type": _setting, "nargs": "+", "action": "extend"}
-        parser.add_argument(flag(name), help=field.description, **kind)
+        parser.add_argument(flag(name), help=meanings.get(name, field.description), **kind)
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from trainables.errors import unknown
 
-COMMANDS = ("run", "train", "data", "recommend", "report")
+COMMANDS = ("run", "train", "data", "recommend", "report", "compare")
 
 
 def main() -> int:

@@ -21,7 +21,7 @@ class Parser(argparse.ArgumentParser):
         if json:
             self.add_argument("--json", action="store_true", help="print one JSON object")
 
-    def add_model_and_data(self, more_models: str = "") -> None:
+    def add_model_and_data(self, more_models: str = "", *, several_data: bool = False) -> None:
         add = self.add_argument
         add(
             "--model",
@@ -31,6 +31,7 @@ class Parser(argparse.ArgumentParser):
         add(
             "--data",
             metavar="NAME|FILE|FOLDER",
+            nargs="+" if several_data else None,
             help=f"{DATA_HELP} (default: movielens-small, or citeseer for link models)",
         )
 

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from search.config import policy
@@ -26,6 +26,9 @@ class Budget:
     refit_ratio: float = 0.0
     # The same for the training on every row; 0 where the test part is not given back.
     give_back_ratio: float = 0.0
+    # A test ranks once for the objective, and once for each further metric.
+    rankings: int = 1
+    exit_seconds: float = policy.EXIT_SECONDS
     checkpoint_every: float = 60.0
     interrupt_seconds: float = policy.INTERRUPT_SECONDS
 
@@ -40,9 +43,14 @@ class Budget:
             start=start,
             refit_ratio=refit_ratio(config.dataset) if config.refit else 0,
             give_back_ratio=give_back_ratio(config.dataset),
+            rankings=len({config.metric, *config.metrics}),
             checkpoint_every=float(checkpoint_every or cls.checkpoint_every),
             interrupt_seconds=_interrupt_seconds(),
         )
+
+    def for_trials_alone(self) -> Self:
+        """Nothing is kept back from them, since selection will come on top."""
+        return replace(self, refit_ratio=0, give_back_ratio=0, rankings=1, exit_seconds=0)
 
     @property
     def timed(self) -> bool:
@@ -56,7 +64,7 @@ class Budget:
     @property
     def end(self) -> float:
         """When all training and scoring must be over."""
-        return self.start + self.seconds - policy.EXIT_SECONDS
+        return self.start + self.seconds - self.exit_seconds
 
     @property
     def left(self) -> float:
@@ -67,7 +75,7 @@ class Budget:
 
     def final_seconds(self, train_seconds: float, closing_seconds: float) -> float:
         """What it takes to refit and test a model that costs this much."""
-        return self.refit_ratio * train_seconds + closing_seconds
+        return self.refit_ratio * train_seconds + self.rankings * closing_seconds
 
     def export_seconds(self, train_seconds: float, closing_seconds: float) -> float:
         """The least that a winner needs: its refit and test, and folding in the held-out rows."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import yaml
 
@@ -30,6 +30,7 @@ from trainables.data.load import DEFAULT_DATA
 from trainables.data.readers.in_memory import as_files, usual_task
 from trainables.data.source import SAMPLE, Source
 from trainables.errors import InputError, unknown
+from trainables.evaluation.further import metric_names
 from trainables.evaluation.metrics import Metric
 from trainables.evaluation.users import users_within
 from trainables.log import log
@@ -43,11 +44,8 @@ def build_config(
     asked: str | Sequence[str] | None, data: Any, options: Options, precision: str = "float32"
 ) -> tuple[SearchConfig, Path]:
     """Returns the output folder too. Nothing is written there yet."""
-    words = asked.split(",") if isinstance(asked, str) else asked or ()
-    if asked is not None and not words:
-        raise InputError("name a model")
-    configure = partial(_configure, precision)
-    request = Request([word.strip() for word in words], data, options)
+    configure = partial(configure_search, precision)
+    request = Request(model_words(asked), data, options)
     out = Path(options["out"]).expanduser() if "out" in options else _default_out(request)
     if not (about := stored_search(out)):
         config = configure(request, out, {})
@@ -57,12 +55,19 @@ def build_config(
         out = _default_out(Request(request.models, SAMPLE, options))
         if not (about := stored_search(out)):
             return configure(Request(request.models, SAMPLE, options), out, {}, config.dataset), out
-    named = () if _is_auto(request) else _read_models(request.models).keys()
+    named = () if _is_auto(request) else read_models(request.models).keys()
     if named and named != about["space"].keys():
         return configure(request, out, {}), out  # the folder will refuse it, naming its own models
     if flags := as_flags(left_out(request, about["request"])):
         log.info(f"Taken from {out}: {flags}")
     return configure(completed(request, about, out), out, about), out
+
+
+def model_words(asked: str | Sequence[str] | None) -> list[str]:
+    words = asked.split(",") if isinstance(asked, str) else asked or ()
+    if asked is not None and not words:
+        raise InputError("name a model")
+    return [str(word).strip() for word in words]
 
 
 def _default_out(request: Request) -> Path:
@@ -76,7 +81,7 @@ def _default_out(request: Request) -> Path:
     return Path("runs", f"{models}-{source.name}{'-synthetic' * source.synthetic}")
 
 
-def _configure(
+def configure_search(
     precision: str,
     request: Request,
     out: Path,
@@ -91,9 +96,9 @@ def _configure(
     kinds = {name: find_model(name, code) for name, code in codes.items()}
     metric = Metric.parse(task, options.get("metric"))
 
-    space = options.get("space", {})
-    ranges = dict(space) if isinstance(space, Mapping) else read_yaml(Path(space).expanduser())
-    ranged, fixed = _by_model(ranges, kinds), _by_model(options.get("set", {}), kinds)
+    metrics = metric_names(task, cast(str | None, options.get("metrics")))
+    ranges, presets = given_ranges(options), options.get("presets", True)
+    ranged, fixed = by_model(ranges, kinds), by_model(options.get("set", {}), kinds)
     warm, won = warm_points(options.get("warm_start"), kinds)
     entries = {
         name: _own_entries(kind, stored_spaces.get(name, {})) | ranged[name] | fixed[name]
@@ -123,10 +128,11 @@ def _configure(
             if "precision" in kind.Params.model_fields and not codes[name]:
                 settings["precision"] = precision
         # Its training may also read what the class that it builds on reads in the scorer alone.
-        in_scorer = () if codes[name] else kind.Params.in_scorer()
+        in_scorer = () if codes[name] or not presets else kind.Params.in_scorer()
         given, starts = settings | entries[name], kind.starts_on(dataset.training)
+        first = warm.get(name, ())
         built = Space.build(
-            kind.Params, given, warm.get(name, ()), idle, active, in_scorer, starts, name in won
+            kind.Params, given, first, idle, active, in_scorer, starts, name in won, presets
         )
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
@@ -141,6 +147,7 @@ def _configure(
     return SearchConfig(
         models=models,
         metric=metric.name,
+        metrics=metrics,
         seed=options.get("seed", 0),
         source=source,
         dataset=dataset,
@@ -156,6 +163,11 @@ def _configure(
     )
 
 
+def given_ranges(options: Options) -> dict[Any, Any]:
+    space = options.get("space", {})
+    return dict(space) if isinstance(space, Mapping) else read_yaml(Path(space).expanduser())
+
+
 def _is_auto(request: Request) -> bool:
     return [word.lower() for word in request.models] in ([], [AUTO])
 
@@ -165,9 +177,9 @@ def _models(request: Request) -> tuple[dict[str, str | None], Task]:
     if _is_auto(request):
         codes = _searchable(_task_of(request.data, request.options))
     else:
-        codes = _read_models(request.models)
+        codes = read_models(request.models)
     kinds = {name: find_model(name, code) for name, code in codes.items()}
-    return codes, _common_task(kinds, request.options)
+    return codes, common_task(kinds, request.options)
 
 
 def _own_entries(kind: type[Model], stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -193,7 +205,7 @@ def _searchable(task: Task) -> dict[str, str | None]:
     )
 
 
-def _read_models(words: Sequence[str]) -> dict[str, str | None]:
+def read_models(words: Sequence[str]) -> dict[str, str | None]:
     codes: dict[str, str | None] = {}
     for name, code in map(read_model, words):
         if name == AUTO and code is None:
@@ -205,7 +217,7 @@ def _read_models(words: Sequence[str]) -> dict[str, str | None]:
     return codes
 
 
-def _common_task(kinds: Mapping[str, type[Model]], options: Options) -> Task:
+def common_task(kinds: Mapping[str, type[Model]], options: Options) -> Task:
     task = options.get("task", next(iter(kinds.values())).task)
     for name, kind in kinds.items():
         if kind.task != task:
@@ -213,7 +225,7 @@ def _common_task(kinds: Mapping[str, type[Model]], options: Options) -> Task:
     return task
 
 
-def _by_model(
+def by_model(
     entries: Mapping[Any, Any], kinds: Mapping[str, type[Model]]
 ) -> dict[str, dict[str, Any]]:
     """A name goes to all models that mean the same by it, and `model.name` to that one alone."""
@@ -234,7 +246,7 @@ def _by_model(
 
 def _as_given(ranges: Mapping[str, Any], models: Mapping[str, ModelSpec]) -> dict[str, Any]:
     """The user's ranges in plain values, whatever types they came in."""
-    shares = _by_model(ranges, {name: one.kind for name, one in models.items()})
+    shares = by_model(ranges, {name: one.kind for name, one in models.items()})
     return {
         f"{model}.{name}": models[model].space.entries()[name]
         for model, share in shares.items()

@@ -1,7 +1,7 @@
 """What a search can be asked. The flags of `search.run` and the keywords of the API are these."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -20,11 +20,16 @@ def _seconds(value: object) -> float:
     return float(match[1]) * _UNIT_SECONDS[match[2]]
 
 
+def _with_commas(value: object) -> object:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 def _flag(placeholder: str | None, meaning: str, **limits: Any) -> Any:
     return Field(title=placeholder, description=meaning, **limits)
 
 
 Duration = Annotated[float | str, BeforeValidator(_seconds)]
+Names = Annotated[str | Sequence[str], BeforeValidator(_with_commas)]
 
 
 class Options(TypedDict, total=False):
@@ -42,10 +47,16 @@ class Options(TypedDict, total=False):
             "for links auc (default), ap, hits@K or mrr",
         ),
     ]
+    metrics: Annotated[
+        Names, _flag("METRIC,METRIC", "also test at these, such as recall@10,ndcg@50,coverage@20")
+    ]
     seed: Annotated[int, _flag("N", "for the sampler and training (default: 0)", ge=0, lt=2**63)]
     set: Annotated[Mapping[str, Any], _flag("NAME=VALUE", "fix a parameter")]
     # From Python, the ranges themselves will do.
     space: Annotated[Mapping[str, Any] | Path | str, _flag("FILE", "YAML file of ranges to search")]
+    presets: Annotated[
+        bool, _flag(None, "start from configurations that did well on other data (default: yes)")
+    ]
     warm_start: Annotated[Path | str, _flag("DIR", "first try the best of this earlier search")]
     # The flags that say how to read and split the data, as in {"min_rating": 4}.
     reading: Mapping[str, Any]
@@ -75,6 +86,10 @@ class Options(TypedDict, total=False):
         float,
         _flag("F", "share of a GPU for each trial (default: 0.25 to 1, by memory)", ge=0, le=1),
     ]
+
+
+# A comparison settles these itself, or they would favour one of its models.
+NOT_IN_COMPARISONS = ("task", "warm_start", "confirm_seeds", "baselines")
 
 
 def checked(options: Mapping[str, Any]) -> Options:

@@ -16,7 +16,17 @@ from trainables.data.source import Source
 AUTO = "auto"
 SPACE_FILE = "space.yaml"
 # Where and on what a search runs is not among them: a folder may move to another machine.
-_KEPT = ("task", "metric", "seed", "confirm_seeds", "refit", "baselines", "set")
+_KEPT = (
+    "task",
+    "metric",
+    "metrics",
+    "seed",
+    "confirm_seeds",
+    "refit",
+    "baselines",
+    "presets",
+    "set",
+)
 _BUDGET = ("trials", "time")
 
 
@@ -48,9 +58,7 @@ def completed(asked: Request, about: Mapping[str, Any], out: Path) -> Request:
             str(own) if own.name in about.get("attached", ATTACHED_THEN) and own.exists() else path
         )
 
-    names = [*_KEPT, *(() if given.keys() & set(_BUDGET) else _BUDGET)]
-    options = {name: stored[name] for name in names if name in stored} | given
-    options["set"] = stored.get("set", {}) | options.get("set", {})
+    options = with_stored(given, stored)
     if "space" in stored and (out / SPACE_FILE).exists():
         options.setdefault("space", out / SPACE_FILE)
     if "warm_start" in stored and Folder(Path(stored["warm_start"])).journal.exists():
@@ -65,6 +73,13 @@ def completed(asked: Request, about: Mapping[str, Any], out: Path) -> Request:
         found(stored["data"]) if asked.data is None else asked.data,
         checked(options | {"reading": reading}),
     )
+
+
+def with_stored(given: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Either of `--time` and `--trials` replaces both."""
+    names = [*_KEPT, *(() if given.keys() & set(_BUDGET) else _BUDGET)]
+    options = {name: stored[name] for name in names if name in stored} | dict(given)
+    return options | {"set": stored.get("set", {}) | options.get("set", {})}
 
 
 def to_store(models: Sequence[str], source: Source, options: Options, home: Path) -> dict[str, Any]:

@@ -39,6 +39,8 @@ class ModelSpec:
 class SearchConfig:
     models: dict[str, ModelSpec]
     metric: str
+    # Those that the test reports besides.
+    metrics: tuple[str, ...] = ()
     seed: int
     source: Source
     dataset: Dataset
@@ -47,6 +49,8 @@ class SearchConfig:
     baselines: bool = False
     # Reruns of each finalist. None takes a few, as far as time allows.
     reruns: int | None = None
+    # It is one of a comparison: its best trial alone is rerun and tested.
+    compared: bool = False
     # How many users are scored, where a sample stands for all.
     valid_users: int | None = None
     test_users: int | None = None

@@ -51,6 +51,7 @@ class Space:
         in_scorer: Collection[str] = (),
         under_presets: Mapping[str, Value] | None = None,
         first_won: bool = False,
+        with_presets: bool = True,
     ) -> "Space":
         """`entries` are values, lists and ranges. `warm` points go before the model's presets.
 
@@ -58,7 +59,7 @@ class Space:
         With `first_won`, the first of `warm` is the earlier winner.
         """
         domains = params.domains()
-        presets = ({**(under_presets or {}), **preset} for preset in params.presets)
+        presets = ({**(under_presets or {}), **preset} for preset in params.presets * with_presets)
         starts = [params.parse(start).model_dump() for start in ({}, *warm, *presets)]
         for name, entry in entries.items():
             domain = _domain(params, name, entry)

@@ -134,4 +134,6 @@ class Publisher:
 
     def _options(self) -> list[Any]:
         config = self.config
-        return [config.refit, config.reruns, config.blend, config.baselines]
+        # Folders that are older than these do not list them.
+        newer = [*sorted(config.metrics), *["compared"] * config.compared]
+        return [config.refit, config.reruns, config.blend, config.baselines, *newer]

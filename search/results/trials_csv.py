@@ -1,12 +1,10 @@
 """trials.csv."""
 
-import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
 from search.config.search_config import SearchConfig
-from search.storage.files import FORMAT_VERSION, as_cell, write
+from search.storage.files import FORMAT_VERSION, csv_line, write
 from search.storage.trial import Trial
 from search.tuning.callbacks import Callback
 from search.tuning.leaderboard import Leaderboard
@@ -21,7 +19,7 @@ class TrialsCsv(Callback):
         self.names = list(dict.fromkeys(name for space in spaces for name in space.base))
         head = ["number", "model", "state", "score", "epochs", "seconds"]
         tail = ["reason", "continues", "level", "users", "outdated", "format_version"]
-        self.lines = {-1: _line([*head, *self.names, *tail])}
+        self.lines = {-1: csv_line([*head, *self.names, *tail])}
         self.leaderboard, self.valid_users = Leaderboard(), config.valid_users
         self._add(finished)
 
@@ -36,12 +34,5 @@ class TrialsCsv(Callback):
             params = map(r.params.get, self.names)
             users = r.best and (r.best.few_users or self.valid_users)
             tail = [r.reason, r.continues, r.level, users, r.outdated or None, FORMAT_VERSION]
-            self.lines[first] = _line([*head, *params, *tail])
+            self.lines[first] = csv_line([*head, *params, *tail])
         write(self.path, "".join(line for _, line in sorted(self.lines.items())))
-
-
-def _line(cells: Iterable[object]) -> str:
-    text = io.StringIO()
-    safe = (as_cell(cell) if isinstance(cell, str) else cell for cell in cells)
-    csv.writer(text, lineterminator="\n").writerow(safe)
-    return text.getvalue()

@@ -37,7 +37,7 @@ def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
         *blind,
         *baselines,
         *_against_lists(summary),
-        *_against_default(summary, config),
+        *(() if config.compared else _against_default(summary, config)),
         *(f"The baseline {name} was skipped: {why}." for name, why in summary["skipped"].items()),
         *_sampled(summary),
         *_served(summary["served"]),

@@ -167,6 +167,7 @@ class FinalTest:
             {"cut": self.interrupted} if isinstance(executor, LocalExecutor) else {}
         )
         options |= {"keep_model": keep, "judge_lists": wins or trial.model in ESSENTIAL}
+        options["metrics"] = self.config.metrics
         weights = self.store.weights(trial, seed) if keep or not refit else None
         recipe, steps = self.config.recipe(trial, seed), trial.result.step
         return Job(

@@ -40,6 +40,7 @@ class Selector:
         self.config, self.baselines, self.store, self.costs = config, baselines, store, costs
         self.leader, self.leaderboard, self.budget = tuned.leader, tuned.leaderboard, tuned.budget
         self.interrupted = interrupted
+        self.defaults = {} if config.compared else self.leaderboard.defaults
         self.final_test = FinalTest(config, store, costs, interrupted)
 
     def hurried(self) -> Selection | None:
@@ -56,7 +57,8 @@ class Selector:
             return None
         budget, costs = self.budget, self.costs
         finalists = sorted([*self._blend(executor), *self.leaderboard.finalists], key=_rank)
-        default = self.leaderboard.defaults.get(self.leader.model)
+        finalists = finalists[:1] if self.config.compared else finalists
+        default = self.defaults.get(self.leader.model)
         design = costs.design(finalists, default, budget.left, budget.left / MARGIN)
         # What was exported last time stays in the running, with the reruns that it has.
         finalists = _distinct([*design.finalists, self.store.winner])
@@ -119,7 +121,7 @@ class Selector:
     def _default_against(
         self, winner: Candidate, fallback: Trial | None, candidates: dict[str, Candidate]
     ) -> Candidate | None:
-        default = self.leaderboard.defaults.get(winner.trial.model, fallback)
+        default = self.defaults.get(winner.trial.model, fallback)
         if not default or self.store.is_lost(default):
             return None
         # A default that won and was continued is no rival of itself.

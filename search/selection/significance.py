@@ -1,15 +1,17 @@
 """How far apart two models are on the test part, and how sure that is."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import accumulate
 from statistics import fmean, stdev
-from typing import NotRequired, TypedDict
+from typing import NotRequired, TypedDict, TypeVar
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from trainables.training.final import Final
 
 CONFIDENCE = 0.95
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Spread(TypedDict):
@@ -50,20 +52,44 @@ def sign(gap: Gap | None) -> int:
 def paired_interval(
     ours: Sequence[Final], theirs: Sequence[Final], metric: str, confidence: float = CONFIDENCE
 ) -> Gap:
-    """For the difference of their means over seeds.
+    """For the difference of their means over seeds. With one user or edge there is none."""
+    difference, error, freedom = _difference(ours, theirs, metric)
+    if error is None:
+        return {"difference": difference, "low": None, "high": None}
+    reach = float(stdtrit(freedom, (1 + confidence) / 2) * error)
+    return {"difference": difference, "low": difference - reach, "high": difference + reach}
 
-    Its variance is that of the paired users or edges, plus that of each side's seeds; the degrees
-    of freedom are Satterthwaite's. With one user or edge there is no interval.
+
+def p_value(ours: Sequence[Final], theirs: Sequence[Final], metric: str) -> float:
+    """Two-sided, of the test that `paired_interval` is the interval of."""
+    difference, error, freedom = _difference(ours, theirs, metric)
+    if not error:
+        return float(error is None or not difference)
+    return float(2 * stdtr(freedom, -abs(difference) / error))
+
+
+def holm(p_values: Mapping[Key, float]) -> dict[Key, float]:
+    """Holm's correction: the chance that any true null falls below a level is at most that."""
+    rising = sorted(p_values, key=p_values.__getitem__)
+    scaled = (min(1.0, p_values[key] * (len(rising) - at)) for at, key in enumerate(rising))
+    return dict(zip(rising, accumulate(scaled, max), strict=True))
+
+
+def _difference(
+    ours: Sequence[Final], theirs: Sequence[Final], metric: str
+) -> tuple[float, float | None, float]:
+    """With its standard error and Satterthwaite's degrees of freedom.
+
+    Its variance is that of the paired users or edges, plus that of each side's seeds.
     """
     scores = [[final.test[metric] for final in side] for side in (ours, theirs)]
     difference = fmean(scores[0]) - fmean(scores[1])
     one, other = (np.mean([final.samples for final in side], axis=0) for side in (ours, theirs))
     if len(one) < 2 or not np.isfinite(one - other).all():
-        return {"difference": difference, "low": None, "high": None}
+        return difference, None, 1.0
     sources = [np.asarray(values) for values in (one - other, *scores) if len(values) > 1]
     variances = np.array([values.var(ddof=1) / len(values) for values in sources])
-    reach = 0.0
-    if total := variances.sum():
-        freedom = 1 / ((variances / total) ** 2 / [len(values) - 1 for values in sources]).sum()
-        reach = float(stdtrit(freedom, (1 + confidence) / 2) * total**0.5)
-    return {"difference": difference, "low": difference - reach, "high": difference + reach}
+    if not (total := variances.sum()):
+        return difference, 0.0, 1.0
+    freedom = 1 / ((variances / total) ** 2 / [len(values) - 1 for values in sources]).sum()
+    return difference, total**0.5, freedom

@@ -37,6 +37,12 @@ class Job:
     validate_every: int | None = None
     # How long to train on every row. Without it, validation must show that first.
     epochs: Fraction | int | None = None
+    # Those that the test reports beside the recipe's.
+    metrics: tuple[str, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return find_model(self.recipe.model, self.recipe.code).task
 
 
 def from_model(

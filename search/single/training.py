@@ -43,6 +43,7 @@ def on_the_split(job: Job, keep_model: bool) -> Trained:
         refit=job.refit,
         device=job.device,
         keep_model=keep_model,
+        metrics=job.metrics,
     )
     facts = {"valid": best.scores, "test": final.test, "best_epoch": best.epoch, "refit": job.refit}
     if isinstance(job.dataset.training, Interactions):

@@ -1,10 +1,12 @@
 """Reading settings files, and writing files so that a crash leaves the old or the new one."""
 
+import csv
 import hashlib
+import io
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -75,6 +77,13 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 def as_cell(text: str) -> str:
     """Text for a CSV file, with an apostrophe before what a spreadsheet would run."""
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    text = io.StringIO()
+    safe = (as_cell(cell) if isinstance(cell, str) else cell for cell in cells)
+    csv.writer(text, lineterminator="\n").writerow(safe)
+    return text.getvalue()
 
 
 def read_json(path: Path) -> dict[str, Any]:

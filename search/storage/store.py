@@ -14,6 +14,7 @@ from search.storage.files import DAMAGE, write, write_arrays
 from search.storage.folder import Folder
 from search.storage.study import Study
 from search.storage.trial import NO_TRIAL, Trial
+from trainables.models import digest
 from trainables.training.final import Final
 
 
@@ -21,8 +22,15 @@ class Store:
     """Weights, reruns, test results, the latest blend and the winner that was last exported."""
 
     def __init__(
-        self, folder: Folder, study: Study, unwanted_digest: str, test_users: int | None = None
+        self,
+        folder: Folder,
+        study: Study,
+        unwanted_digest: str,
+        test_users: int | None = None,
+        metrics: Sequence[str] = (),
     ) -> None:
+        # A test at other metrics is made again, so that all its scores are of one model.
+        self._metrics = [digest(",".join(sorted(metrics)))[:8]] if metrics else []
         # Tests of another sample of users do not compare with today's.
         self._sample = [f"{test_users}-users"] if test_users else []
         self.folder, self.study, self._unwanted_digest = folder, study, unwanted_digest
@@ -133,12 +141,15 @@ class Store:
         try:
             with np.load(self._test_file(trial, rerun, refit), allow_pickle=False) as saved:
                 scores = json.loads(saved["scores"].item())
-                return Final(scores, saved["samples"], refit, lists=saved.get("lists"))
+                further = {name: saved[name] for name in scores if name in saved}
+                lists = saved.get("lists")
+                return Final(scores, saved["samples"], refit, lists=lists, further=further)
         except DAMAGE:
             return None
 
     def note_test(self, trial: Trial, rerun: int, final: Final) -> None:
         arrays = {"scores": json.dumps(final.test), "samples": final.samples, "lists": final.lists}
+        arrays |= final.further
         file = self._test_file(trial, rerun, final.refitted)
         file.parent.mkdir(exist_ok=True)
         write_arrays(file, {name: array for name, array in arrays.items() if array is not None})
@@ -149,7 +160,8 @@ class Store:
                 file.unlink()
 
     def _test_file(self, trial: Trial, rerun: int, refit: bool) -> Path:
-        name = ".".join([trial.name, str(rerun), *["refit"] * refit, *self._sample, "npz"])
+        kind = *["refit"] * refit, *self._sample, *self._metrics
+        name = ".".join([trial.name, str(rerun), *kind, "npz"])
         return self.folder.path / "state" / "tests" / name
 
 

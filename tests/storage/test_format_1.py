@@ -151,7 +151,7 @@ def test_a_damaged_export_is_written_again(name, succeeds):
 def test_a_blend_is_still_a_blend_after_the_least_extension_or_a_repair(
     line, succeeds, monkeypatch
 ):
-    monkeypatch.setattr("search.pipeline._Pipeline._poll_baselines", lambda _: None)
+    monkeypatch.setattr("search.pipeline.Pipeline._poll_baselines", lambda _: None)
     Path("blend/ids.json").unlink()
     succeeds(run, f"--out blend --data ratings.csv {line}")
     assert None in [one["trial"] for one in summary(Path("blend"))["confirmation"]["finalists"]]

@@ -1,6 +1,8 @@
 """The last step, and the only one that reaches the test part."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from trainables.data.dataset import Dataset, Network
 from trainables.evaluation.evaluator import Scores
+from trainables.evaluation.further import further_scores
 from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
 from trainables.evaluation.metrics import Metric
 from trainables.evaluation.users import of_some_users
@@ -25,6 +28,11 @@ class Final:
     model: Served | None = None
     # Of a link model, if they were asked for: see `list_recalls`.
     lists: NDArray[np.float64] | None = None
+    # The samples of each further metric that was asked for.
+    further: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+
+    def of_metric(self, name: str) -> "Final":
+        return replace(self, samples=self.further[name])
 
     def of_lists(self) -> "Final":
         assert self.lists is not None
@@ -53,6 +61,7 @@ def finalise(
     cut: StopCondition = never,
     keep_model: bool = False,
     judge_lists: bool = False,
+    metrics: Sequence[str] = (),
 ) -> Final:
     """Test the `weights` that `steps` steps gave, or refit for as many epochs and test that.
 
@@ -66,9 +75,11 @@ def finalise(
         model.load_state_dict(weights)
     scorer = model.deployed()
     held = of_some_users(dataset.test, recipe.test_users)
-    outcome = model.test(held, Metric.parse(model.task, recipe.metric), scorer)
+    test = cache(partial(model.test, held, scorer=scorer))
+    outcome = test(Metric.parse(model.task, recipe.metric))
+    scores, further = further_scores(model.task, metrics, test)
     lists = None
     if judge_lists and isinstance(data, Network):
         lists = list_recalls(scorer, data, dataset.test.pairs, model.device)
     kept = Served.of(model, scorer) if keep_model else None
-    return Final(outcome.scores, outcome.samples(), refitted, kept, lists)
+    return Final(outcome.scores | scores, outcome.samples(), refitted, kept, lists, further)

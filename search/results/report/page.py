@@ -34,14 +34,7 @@ def write_report(folder: Folder, finished: Sequence[Trial]) -> Path:
         (trial, _searched(trial, spaces[trial.model], about))
         for trial in sorted(top.values(), key=lambda trial: trial.rank)
     ]
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("search.results.report", ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    pages.filters |= {"params": params_text, "spread": spread_text}
-    page = pages.get_template("report.html").render(
-        format_version=FORMAT_VERSION,
+    page = template("report.html").render(
         about=about,
         summary=summary,
         counts=leaderboard.counts,
@@ -53,6 +46,16 @@ def write_report(folder: Folder, finished: Sequence[Trial]) -> Path:
     )
     write(path := folder.path / "report.html", page)
     return path
+
+
+def template(name: str) -> jinja2.Template:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("search.results.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters |= {"params": params_text, "spread": spread_text}
+    return pages.get_template(name, globals={"format_version": FORMAT_VERSION})
 
 
 def _searched(trial: Trial, space: Space, about: Mapping[str, Any]) -> dict[str, Any]:
