@@ -10,7 +10,9 @@ from trainables.errors import DivergedError, InputError, SearchError, reason_for
 from trainables.log import discard, log, showing_progress
 from trainables.models import find_model, model_names, read_model
 
-DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split folder"
+DATA_HELP = (
+    "movielens-small, gowalla, yelp2018, citeseer, cora, sample, a file of pairs or a split folder"
+)
 
 
 class Parser(argparse.ArgumentParser):

@@ -74,6 +74,14 @@ def _named(source: Source, task: Task, survey: Survey) -> Dataset:
     if name in PUBLIC and PUBLIC[name].task != task:
         suited = [other for other, public in PUBLIC.items() if public.task == task]
         raise InputError(f"{name} does not suit this model; try {' or '.join(suited)}")
+    if name in PUBLIC and PUBLIC[name].lists:
+        source.refuse(f"{name} has a published split", "k_core", "holdout", "min_rating")
+        if source.split != "random":
+            source.refuse(f"{name} has a published split", "split")
+        files = (File(file, content) for file, content in fetch(name).items())
+        as_lists = source.model_copy(update={"layout": "lists"})
+        tables = [read_events(file, as_lists, task, survey) for file in files]
+        return build_interactions(tables, source, survey)
     if name in PUBLIC and task == "recommend":
         ((file, content),) = fetch(name).items()
         if source.min_rating is None:

@@ -1,5 +1,6 @@
 """The download code, against a server of our own on the loopback address."""
 
+import gzip
 import hashlib
 import threading
 import zipfile
@@ -10,6 +11,8 @@ import pytest
 
 from trainables.data.datasets.download import UnavailableError, fetch
 from trainables.data.datasets.registry import PUBLIC, Public
+from trainables.data.load import load
+from trainables.data.source import Source
 from trainables.errors import InputError
 
 FILES = {"a.txt": b"first", "b.txt": b"second"}
@@ -51,6 +54,40 @@ def test_a_changed_download_is_refused_and_not_kept(name, file, message, site, t
     with pytest.raises(UnavailableError, match=message):
         fetch(name)
     assert not list((tmp_path / "cache" / name).iterdir())
+
+
+def test_a_published_split_is_known_by_its_pairs(site, monkeypatch, tmp_path):
+    """Whatever the order in a copy of it, and also if that is packed."""
+    lists = {
+        "train.txt": [[user, *((user + n) % 30 for n in range(3, 15))] for user in range(40)],
+        "test.txt": [[user, user % 30, (user + 1) % 30] for user in range(40)],
+    }
+    hashes = {}
+    for file, lines in lists.items():
+        words = [list(map(str, line)) for line in lines]
+        ordered = sorted(" ".join([line[0], *sorted(line[1:])]) + "\n" for line in words)
+        hashes[file] = hashlib.sha256("".join(ordered).encode()).hexdigest()
+        (site / file).write_text("".join(" ".join(line) + " \r\n" for line in words[::-1]))
+    public = Public(task="recommend", url=PUBLIC["loose"].url, sha256=hashes, lists=True)
+    monkeypatch.setitem(PUBLIC, "gowalla", public)
+    named = load(Source(location="gowalla"), "recommend")
+    assert named.given and named.carved and len(named.test.pairs) == 80
+    folder = load(Source(location=str(site), layout="lists"), "recommend")
+    assert named.fingerprint == folder.fingerprint
+    with pytest.raises(InputError, match="--split does not apply"):
+        load(Source(location="gowalla", split="user"), "recommend")
+
+    (copy := tmp_path / "copies" / "gowalla").mkdir(parents=True)
+    monkeypatch.setenv("GRAPHTUNE_DATA", str(copy.parent))
+    for file in lists:
+        (copy / f"{file}.gz").write_bytes(gzip.compress((site / file).read_bytes() + b"7 29\n"))
+    with pytest.raises(InputError, match="SHA-256"):
+        fetch("gowalla")
+
+
+@pytest.mark.parametrize(("name", "tested"), [("gowalla", 217_242), ("yelp2018", 324_147)])
+def test_the_papers_splits_have_their_names(name, tested, real_data):
+    assert len(load(Source(location=name), "recommend").test.pairs) == tested
 
 
 def test_a_missing_download_is_a_message(site):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pooch
 
 from trainables.data.datasets.registry import PUBLIC, Public
+from trainables.data.readers.archive import open_file
 from trainables.errors import InputError
 
 
@@ -22,8 +23,9 @@ def fetch(name: str) -> dict[str, bytes]:
     cache = Path(pooch.os_cache("graphtune"), name)
     folders = [Path(root, name)] if (root := os.environ.get("GRAPHTUNE_DATA")) else []
     for folder in [*folders, cache]:
-        if all((folder / file).is_file() for file in public.sha256):
-            files = {file: (folder / file).read_bytes() for file in public.sha256}
+        paths = {file: _plain_or_packed(folder / file) for file in public.sha256}
+        if all(path.is_file() for path in paths.values()):
+            files = {file: open_file(path).content for file, path in paths.items()}
             return _checked(files, public, str(folder))
     if os.environ.get("GRAPHTUNE_OFFLINE", "") not in ("", "0"):
         raise UnavailableError(f"{name} is not on this machine, and GRAPHTUNE_OFFLINE is set")
@@ -39,6 +41,10 @@ def fetch(name: str) -> dict[str, bytes]:
     return files
 
 
+def _plain_or_packed(path: Path) -> Path:
+    return path if path.is_file() else path.with_name(f"{path.name}.gz")
+
+
 def _download(public: Public, scratch: Path) -> dict[str, bytes]:
     def get(url: str) -> Path:
         pooch.HTTPDownloader(timeout=10)(url, str(scratch / "download"), None)
@@ -51,7 +57,17 @@ def _download(public: Public, scratch: Path) -> dict[str, bytes]:
 
 
 def _checked(files: dict[str, bytes], public: Public, origin: str) -> dict[str, bytes]:
+    if public.lists:
+        files = {file: _in_order(content) for file, content in files.items()}
     for file, content in files.items():
         if hashlib.sha256(content).hexdigest() != public.sha256[file]:
             raise InputError(f"{file} in {origin} is not the published file: its SHA-256 differs")
     return files
+
+
+def _in_order(lists: bytes) -> bytes:
+    """Copies of such a file differ in their spaces, line ends and order, and not in their pairs."""
+    lines = (line.split() for line in lists.splitlines())
+    return b"".join(
+        sorted(b" ".join([ids[0], *sorted(ids[1:])]) + b"\n" for ids in lines if ids[1:])
+    )

@@ -10,6 +10,7 @@ _PLANETOID = (
     "https://raw.githubusercontent.com/kimiyoung/planetoid/"
     "af6abf468a772cc055bec88c52e4d6f51b7c37e3/data/"
 )
+_LIGHTGCN = "https://raw.githubusercontent.com/gusye1234/LightGCN-PyTorch/master/data/"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +20,9 @@ class Public:
     url: str
     sha256: dict[str, str]
     min_rating: float | None = None
+    # The files are a given split, with a user and then their items on each line. Their hashes are
+    # taken with the lines and each line's items sorted as text.
+    lists: bool = False
 
 
 PUBLIC = {
@@ -27,6 +31,24 @@ PUBLIC = {
         url="https://files.grouplens.org/datasets/movielens/ml-latest-small.zip",
         sha256={"ratings.csv": "aa289ca83157595d0df6aea1be6a4ded676ddc4385472e8313a8ed9805352646"},
         min_rating=4,
+    ),
+    "gowalla": Public(
+        task="recommend",
+        url=f"{_LIGHTGCN}gowalla/",
+        sha256={
+            "train.txt": "7f96b22f2fe32edcbf13358521c1488d492cdf153ee8fde9e65c90199617e771",
+            "test.txt": "b6adfafa340223d0ca1dd9e9af8c94b154aff1d7dcbc5d891d0b0026f591cc4e",
+        },
+        lists=True,
+    ),
+    "yelp2018": Public(
+        task="recommend",
+        url=f"{_LIGHTGCN}yelp2018/",
+        sha256={
+            "train.txt": "429b91a1a56919c0b343a92162e76f3b4b7f15c12d0e352058230afb20f52cd4",
+            "test.txt": "dfe2012f84435e0a49dad80becd0348168f14578c52fa86e0d6c46c5768e93d1",
+        },
+        lists=True,
     ),
     "citeseer": Public(
         task="link",
