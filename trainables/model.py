@@ -13,6 +13,7 @@ from trainables.errors import DivergedError
 from trainables.evaluation.cold_users import served_evaluator
 from trainables.evaluation.evaluator import Outcome
 from trainables.evaluation.metrics import Metric
+from trainables.ops.dropout import dropout
 from trainables.params import Params, TrainedParams, Value
 from trainables.scoring import Scorer
 
@@ -123,6 +124,10 @@ class Learner(Model):
 
     def rate(self, dropout: float) -> float:
         return dropout if self.training else 0.0
+
+    def with_dropout(self, x: Tensor, rate: float) -> Tensor:
+        """Dropout, in training alone."""
+        return dropout(x, self.rate(rate), self.rng)
 
     @torch.no_grad()
     def vectors(self) -> Tensor:

@@ -14,9 +14,12 @@ from trainables.losses import Groups, bpr, sampled_softmax
 from trainables.model import Learner
 from trainables.negatives import GroupedNegatives
 from trainables.params import (
+    L2,
     AdamBeta1,
     Averaging,
     Choice,
+    Dropout,
+    EmbeddingDim,
     InScorer,
     LrHalving,
     Only,
@@ -70,6 +73,9 @@ Precision = Annotated[
 
 
 class RecommenderParams(WeightingParams, TrainedParams):
+    embedding_dim: Annotated[EmbeddingDim, Choice((32, 64, 128, 256))] = 64
+    l2: Annotated[L2, Range(1e-6, 1e-2, log=True)] = 0.0
+    dropout: Annotated[Dropout, Range(0, 0.5)] = 0.0
     lr_halving: Annotated[LrHalving, Choice((0, 100, 400))] = 0
     adam_beta1: Annotated[AdamBeta1, Choice((0.6, 0.9))] = 0.9
     # The published forms lack it; no search should.
