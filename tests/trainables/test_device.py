@@ -61,6 +61,8 @@ def sound_recipes():
         yield name, recipe(name, QUICK)
         for preset in find_model(name).Params.presets[:1]:
             yield f"{name}, preset", recipe(name, preset | QUICK | NOISY)
+    yield "lightgcn, last layer", recipe("lightgcn", QUICK | {"last_layer": True})
+    yield "ngcf, bare", recipe("ngcf", QUICK | NOISY | {"transforms": False, "activation": False})
     yield "filter, candidates", recipe("filter", {"order": 3, "candidates": 50})
     yield "ease, sparse", recipe("ease", {"block": 200})
     members = [

@@ -50,16 +50,20 @@ def lightgcn(weights, graph, params, drop):
     for _ in range(params.layers):
         layers.append(graph @ layers[-1])
     own = params.own_weight if params.layers else 1
-    return (own * layers[0] + sum(layers[1:])) / (own + params.layers)
+    mean = (own * layers[0] + sum(layers[1:])) / (own + params.layers)
+    return layers[-1] if params.last_layer else mean
 
 
 def ngcf(weights, graph, params, drop):
     state = weights["embedding"]
     blocks = [state]
     for k in range(params.layers):
-        w1, w2, bias = (weights[f"layers.{k}.{name}"] for name in ("w1", "w2", "bias"))
+        w1, w2, bias = torch.eye(state.shape[1]), torch.eye(state.shape[1]), 0
+        if params.transforms:
+            w1, w2, bias = (weights[f"layers.{k}.{name}"] for name in ("w1", "w2", "bias"))
         side = graph @ state
-        state = drop(F.leaky_relu((side + state) @ w1 + (side * state) @ w2 + bias, 0.2))
+        state = (side + state) @ w1 + (side * state) @ w2 + bias
+        state = drop(F.leaky_relu(state, 0.2) if params.activation else state)
         blocks.append(F.normalize(state, dim=1))
     return torch.cat(blocks, 1)
 
@@ -86,14 +90,24 @@ def test_every_model_has_its_equations_here():
     )
 
 
-@pytest.mark.parametrize("name", DENSE_RECOMMENDERS)
+@pytest.mark.parametrize(
+    ("name", "variant"),
+    [
+        *((name, {}) for name in DENSE_RECOMMENDERS),
+        ("lightgcn", {"last_layer": True}),
+        ("ngcf", {"transforms": False}),
+        ("ngcf", {"activation": False}),
+        ("ngcf", {"transforms": False, "activation": False}),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize("layers", [0, 1, 3])
 @pytest.mark.parametrize("batch_size", [3, 64], ids=["few rows", "all rows"])
 @pytest.mark.parametrize("options", [{}, {"dropout": 0.3, "edge_dropout": 0.4, "self_loops": True}])
-def test_recommender(name, layers, batch_size, options, masks, device, monkeypatch):
+def test_recommender(name, variant, layers, batch_size, options, masks, device, monkeypatch):
     monkeypatch.setattr("trainables.models.ngcf._CHUNK_ROWS", 16)
     data = tiny_interactions()
-    settings = {"dropout": 0, "embedding_dim": 6, "l2": 0.3, "layers": layers} | options
+    settings = {"dropout": 0, "embedding_dim": 6, "l2": 0.3, "layers": layers} | options | variant
     model = make_trainer(name, data, device, batch_size=batch_size, **settings).model
     weights, params = twin_weights(model), model.params
     graph = dense_adjacency(data.train + [[0, data.users]], 50, params.self_loops)  # noqa: RUF005

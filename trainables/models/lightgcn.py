@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from trainables import params as p
 from trainables.data.dataset import Interactions
 from trainables.graph import adjacency
-from trainables.ops.dropout import dropout
 from trainables.params import Choice, GraphParams, Range
 from trainables.recommender import Negatives, Recommender, RecommenderParams
 
@@ -56,8 +55,11 @@ class LightGCNParams(RecommenderParams, GraphParams):
         float,
         Field(ge=0, description="weight of `E(0)`, each other layer's being 1"),
         Range(0, 2),
-        p.PROPAGATING,
+        p.Unless("last_layer", True),
     ] = 1.0
+    last_layer: Annotated[
+        bool, Field(description="the output is `E(K)` alone: LightGCN-single"), p.PROPAGATING
+    ] = False
 
     presets = (
         _SOFTMAX | {"layers": 2, "dropout": 0.15, "temperature": 0.13},
@@ -85,7 +87,7 @@ class LightGCNParams(RecommenderParams, GraphParams):
 
 
 class LightGCN(Recommender):
-    """`E(k+1) = L E(k)`; the output is a weighted mean of `E(0)` to `E(K)`."""
+    """`E(k+1) = L E(k)`; the output is a weighted mean of `E(0)` to `E(K)`, or `E(K)` alone."""
 
     Params = LightGCNParams
     params: LightGCNParams
@@ -98,9 +100,11 @@ class LightGCN(Recommender):
 
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
         graph = self.for_step(self.graph, self.params.edge_dropout)
-        start = dropout(self.embedding, self.rate(self.params.dropout), self.rng)
+        start = self.with_dropout(self.embedding, self.params.dropout)
         layers = self.params.layers
         weights = [self.params.own_weight if layers else 1, *[1] * layers]
+        if self.params.last_layer:
+            weights = [*[0] * layers, 1]
         return [graph.polynomial([weight / sum(weights) for weight in weights], start, rows)]
 
 

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from trainables import params as p
 from trainables.data.dataset import Interactions
-from trainables.ops.dropout import dropout
 from trainables.params import Choice, Range
 from trainables.recommender import Recommender, RecommenderParams
 from trainables.sparse import pick
@@ -35,7 +34,7 @@ class MF(Recommender):
         nn.init.normal_(self.embedding, std=0.1, generator=rng)
 
     def blocks(self, rows: Tensor | None) -> list[Tensor]:
-        return [dropout(pick(self.embedding, rows), self.rate(self.params.dropout), self.rng)]
+        return [self.with_dropout(pick(self.embedding, rows), self.params.dropout)]
 
 
 MODEL = MF

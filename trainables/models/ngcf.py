@@ -58,6 +58,12 @@ class NGCFParams(RecommenderParams, GraphParams):
         ),
         Choice((0, 4)),
     ] = 0
+    transforms: Annotated[
+        bool, Field(description="a layer has `W1`, `W2` and `b`; NGCF-f does not"), p.PROPAGATING
+    ] = True
+    activation: Annotated[
+        bool, Field(description="a layer has its LeakyReLU; NGCF-n does not"), p.PROPAGATING
+    ] = True
 
     presets = (
         _SOFTMAX,
@@ -96,7 +102,8 @@ class NGCF(Recommender):
             nn.init.xavier_uniform_(side, generator=rng)
         if params.smoothing:
             self._smooth_start(params.smoothing)
-        self.layers = nn.ModuleList(_Layer(params.embedding_dim, rng) for _ in range(params.layers))
+        weighted = range(params.layers * params.transforms)
+        self.layers = nn.ModuleList(_Layer(params.embedding_dim, rng) for _ in weighted)
 
     @torch.no_grad()
     def _smooth_start(self, rounds: int) -> None:
@@ -115,17 +122,22 @@ class NGCF(Recommender):
         state: Tensor = self.embedding
         own = pick(state, rows)
         blocks = [own]
-        for depth, layer in enumerate(self.layers, start=1):
+        for depth in range(self.params.layers):
             # No layer reads the last one, so only the wanted rows of it are computed.
-            last = depth == len(self.layers)
+            last = depth == self.params.layers - 1
             sides = (graph.take(rows) @ state, own) if last else (graph @ state, state)
-            inputs = [x.to(self.product_dtype) for x in (*sides, *layer.parameters())]
-            rate = self.rate(self.params.dropout)
-            mask = dropout.dropout_mask(inputs[0], rate, self.rng) if rate else None
-            state = _Transform.apply(*inputs, mask).to(state.dtype)
+            state = self._layer(depth, *sides).to(state.dtype)
             own = state if last else pick(state, rows)
             blocks.append(unit_rows(own))
         return blocks
+
+    def _layer(self, depth: int, s: Tensor, e: Tensor) -> Tensor:
+        rate, slope = self.rate(self.params.dropout), _SLOPE if self.params.activation else 1.0
+        if not self.params.transforms:
+            return dropout.dropout(leaky_relu_(s + e + s * e, slope), rate, self.rng)
+        inputs = [x.to(self.product_dtype) for x in (s, e, *self.layers[depth].parameters())]
+        mask = dropout.dropout_mask(inputs[0], rate, self.rng) if rate else None
+        return _Transform.apply(*inputs, mask, slope)
 
 
 class _Layer(nn.Module):
@@ -145,14 +157,22 @@ class _Transform(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, s: Tensor, e: Tensor, w1: Tensor, w2: Tensor, bias: Tensor, mask: Tensor | None
+        ctx: Any,
+        s: Tensor,
+        e: Tensor,
+        w1: Tensor,
+        w2: Tensor,
+        bias: Tensor,
+        mask: Tensor | None,
+        slope: float,
     ) -> Tensor:
         out = torch.empty_like(s)
         for rows in _chunks(s):
             part = torch.addmm(bias, s[rows] + e[rows], w1, out=out[rows])
-            leaky_relu_(part.addmm_(s[rows] * e[rows], w2), _SLOPE)
+            leaky_relu_(part.addmm_(s[rows] * e[rows], w2), slope)
             if mask is not None:
                 part *= mask[rows]
+        ctx.slope = slope
         ctx.save_for_backward(s, e, w1, w2, mask, out)
         return out
 
@@ -164,7 +184,7 @@ class _Transform(torch.autograd.Function):
         full = torch.promote_types(s.dtype, torch.float32)
         grad_w1, grad_w2, grad_bias = (torch.zeros_like(x, dtype=full) for x in (w1, w2, w1[0]))
         for rows in _chunks(s):
-            inner = torch.ops.aten.leaky_relu_backward(grad[rows], out[rows], _SLOPE, True)
+            inner = torch.ops.aten.leaky_relu_backward(grad[rows], out[rows], ctx.slope, True)
             if mask is not None:
                 inner *= mask[rows]
             grad_bias += inner.sum(0)
@@ -173,7 +193,7 @@ class _Transform(torch.autograd.Function):
             by_sum, by_product = inner @ w1.T, inner @ w2.T
             torch.addcmul(by_sum, by_product, e[rows], out=grad_s[rows])
             torch.addcmul(by_sum, by_product, s[rows], out=grad_e[rows])
-        return grad_s, grad_e, grad_w1, grad_w2, grad_bias, None
+        return grad_s, grad_e, grad_w1, grad_w2, grad_bias, None, None
 
 
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> Tensor:
