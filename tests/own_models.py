@@ -1,4 +1,7 @@
-"""Model files that hang or exit."""
+"""Model files: the documented one, and some that hang or exit."""
+
+import re
+from pathlib import Path
 
 MODEL = """
 import sys, time
@@ -18,6 +21,11 @@ HANG = "time.sleep(10_000)"
 
 
 SMALL = "--data sample --no-baselines --confirm-seeds 0 --set epochs=2"
+
+
+def documented_model():
+    page = Path(__file__).parents[1] / "docs" / "own-model.md"
+    return re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[1]
 
 
 def write_model(folder, method, fault, when="True"):

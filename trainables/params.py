@@ -187,7 +187,7 @@ class TrainedParams(Params):
 class GraphParams(TrainedParams):
     """What those have that propagate over the graph."""
 
-    layers: Layers = 2
+    layers: Annotated[Layers, Range(1, 4)] = 2
     edge_dropout: EdgeDropout = 0.0
     self_loops: SelfLoops = False
     backend: Backend = DEFAULT_BACKEND

@@ -9,6 +9,7 @@ import yaml
 
 from search.config import policy
 from search.config.budget import time_limit
+from search.config.inherited import ignored, refuse_ignored
 from search.config.inputs import make_source, places, read_data, read_memory
 from search.config.options import Options
 from search.config.request import (
@@ -106,6 +107,8 @@ def configure_search(
     }
     for name, kind in kinds.items():  # so that a wrong value is refused before the data is read
         Space.build(kind.Params, entries[name])
+        if codes[name] and name not in stored_spaces:
+            refuse_ignored(name, kind, ranged[name] | fixed[name])
 
     reading = options.get("reading", {})
     dataset = dataset or (
@@ -124,6 +127,8 @@ def configure_search(
         settings: dict[str, Any] = {}
         if name not in stored_spaces:  # a folder keeps the values that it began with
             settings |= kind.settings_on(dataset.training, metric)
+            if codes[name]:
+                settings |= _unsearched(name, kind)
             # A user's own code may not be written for bfloat16.
             if "precision" in kind.Params.model_fields and not codes[name]:
                 settings["precision"] = precision
@@ -161,6 +166,13 @@ def configure_search(
         request=to_store([AUTO] if auto else names, source, options | {"task": task}, home),
         attachments=files,
     )
+
+
+def _unsearched(name: str, kind: type[Model]) -> dict[str, Any]:
+    """The defaults of a model file's inherited ranges that would have no effect."""
+    if names := sorted(ignored(kind) & kind.Params.domains().keys()):
+        log.info(f"{name}.py never reads {' or '.join(names)}, which it inherits: not searched")
+    return {one: kind.Params.model_fields[one].default for one in names}
 
 
 def given_ranges(options: Options) -> dict[Any, Any]:

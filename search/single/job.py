@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from search.config.inherited import refuse_ignored
 from search.config.inputs import make_source, read_data, read_memory
 from search.storage.best import Best, configurations
 from trainables import runtime
@@ -58,6 +59,8 @@ def from_model(
     model = find_model(name, code)
     metric = Metric.parse(model.task, metric_name)
     parsed = model.Params.parse(given)  # so that a wrong value is refused before the data is read
+    if code:
+        refuse_ignored(name, model, given)
     epochs = getattr(parsed, "epochs", 1) if "epochs" in given else None
     epochs = epochs if issubclass(model, Learner) else 1
     dataset = read_data(data, reading, model.task, held_out=not (every_row and epochs))
