@@ -42,6 +42,8 @@ def served_evaluator(
             name: score + (0 if name.startswith("coverage") else cold.scores[name])
             for name, score in own.scores.items()
         }
-        return Outcome(scores, lambda: own.samples() + cold.samples())
+        return Outcome(
+            scores, lambda: own.samples() + cold.samples(), lambda: own.found() + cold.found()
+        )
 
     return both

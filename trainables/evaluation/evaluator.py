@@ -26,6 +26,8 @@ class Outcome:
     # Independent estimates of the objective, from the same users or edges whatever the model: the
     # spread of their differences is the noise in a comparison. Worked out only if asked for.
     samples: Callable[[], NDArray[np.float64]]
+    # Of lists: for each item, how many of its held-out pairs they have.
+    found: Callable[[], NDArray[np.float64]] = lambda: np.zeros(0)
 
 
 Evaluator = Callable[[Scorer], Outcome]
@@ -70,6 +72,7 @@ class RankingEvaluator:
     def __call__(self, scorer: Scorer) -> Outcome:
         ranker, columns = self.ranker, []
         shown = self.keys.new_zeros(self.items + 1, dtype=torch.bool)
+        found = self.keys.new_zeros(self.items + 1, dtype=torch.float64)
         parts = ranker.users.split(ranker.chunk), self.held.split(ranker.chunk)
         for (lists, scores), users, held in zip(ranker.chunks(scorer), *parts, strict=True):
             _require_numbers(scores)
@@ -79,12 +82,14 @@ class RankingEvaluator:
             ).double()
             columns.append(torch.stack([f(hits, held, ranker.k) for f in self.formulas.values()]))
             shown.index_fill_(0, lists.flatten() + 1, True)
+            found.index_add_(0, lists.flatten() + 1, hits.flatten())
         values = dict(zip(self.formulas, torch.cat(columns, 1).cpu().numpy(), strict=True))
         means = {name: float(row.sum()) / len(self.served) for name, row in values.items()}
         samples = np.zeros(len(self.served))
         samples[self.served] = values[self.metric.name]
         coverage = int(shown[1:].sum()) / ranker.items
-        return Outcome(means | {f"coverage@{ranker.k}": coverage}, lambda: samples)
+        means[f"coverage@{ranker.k}"] = coverage
+        return Outcome(means, lambda: samples, lambda: found[1:].cpu().numpy())
 
 
 class LinkEvaluator:
