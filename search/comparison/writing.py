@@ -12,6 +12,7 @@ from search.comparison.protocol import protocol
 from search.comparison.scores import table_rows
 from search.results.report.page import template
 from search.storage.files import FORMAT_VERSION, csv_line, write
+from trainables.evaluation.breakdown import Breakdown
 
 
 def write_table(plan: Plan, results: Sequence[Tested]) -> Comparison:
@@ -25,10 +26,21 @@ def write_table(plan: Plan, results: Sequence[Tested]) -> Comparison:
         scores=scores,
         budgets=budgets,
         protocol=paragraph,
+        metric=plan.cells[0].config.metric,
+        groups=_breakdowns(results),
         searches=[(one, quote(one.cell.path.relative_to(out).as_posix())) for one in results],
     )
     write(out / "report.html", page)
     return Comparison(out, rows, paragraph)
+
+
+def _breakdowns(results: Sequence[Tested]) -> dict[str, dict[str, Breakdown]]:
+    """By data set, and then by model."""
+    found: dict[str, dict[str, Breakdown]] = {}
+    for one in results:
+        if one.finals and (breakdown := one.finals[0].breakdown):
+            found.setdefault(one.cell.data, {})[one.cell.model] = breakdown
+    return found
 
 
 def _as_csv(rows: Sequence[Row]) -> str:

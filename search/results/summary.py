@@ -41,6 +41,7 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
         "refit": tested.refitted,
         "valid": trial.result.scores,
         "test": tested.test,
+        "breakdown": tested.breakdown,
         "sampled": _sampled(config, tested),
         "confirmation": {
             "seeds": [config.recipe(trial, rerun).seed for rerun in range(len(winner.finals))],

@@ -3,6 +3,7 @@
 from typing import Any, TypedDict
 
 from search.selection.significance import Gap, Spread
+from trainables.evaluation.breakdown import Breakdown
 
 Scores = dict[str, float]
 
@@ -98,6 +99,8 @@ class Comparison(TypedDict):
     refit: bool
     valid: Scores
     test: Scores
+    # Of a recommender's test.
+    breakdown: Breakdown | None
     sampled: Sampled | None
     confirmation: Confirmation
     baselines: dict[str, Scores]

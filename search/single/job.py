@@ -12,7 +12,7 @@ from search.config.inherited import refuse_ignored
 from search.config.inputs import make_source, read_data, read_memory
 from search.storage.best import Best, configurations
 from trainables import runtime
-from trainables.data.dataset import Dataset, Task
+from trainables.data.dataset import Dataset, Interactions, Task
 from trainables.data.load import load
 from trainables.data.readers.in_memory import as_files
 from trainables.data.summary import short_form
@@ -43,7 +43,7 @@ class Job:
 
     @property
     def task(self) -> Task:
-        return find_model(self.recipe.model, self.recipe.code).task
+        return "recommend" if isinstance(self.dataset.training, Interactions) else "link"
 
 
 def from_model(

@@ -47,7 +47,7 @@ def on_the_split(job: Job, keep_model: bool) -> Trained:
     )
     facts = {"valid": best.scores, "test": final.test, "best_epoch": best.epoch, "refit": job.refit}
     if isinstance(job.dataset.training, Interactions):
-        facts["cold_users"] = job.dataset.source.cold_users
+        facts |= {"cold_users": job.dataset.source.cold_users, "breakdown": final.breakdown}
     return _trained(job, trainer, facts, job.dataset, best.step, final.model)
 
 

@@ -142,14 +142,15 @@ class Store:
             with np.load(self._test_file(trial, rerun, refit), allow_pickle=False) as saved:
                 scores = json.loads(saved["scores"].item())
                 further = {name: saved[name] for name in scores if name in saved}
+                parts = json.loads(saved["breakdown"].item()) if "breakdown" in saved else None
                 lists = saved.get("lists")
-                return Final(scores, saved["samples"], refit, lists=lists, further=further)
+                return Final(scores, saved["samples"], refit, None, lists, further, parts)
         except DAMAGE:
             return None
 
     def note_test(self, trial: Trial, rerun: int, final: Final) -> None:
         arrays = {"scores": json.dumps(final.test), "samples": final.samples, "lists": final.lists}
-        arrays |= final.further
+        arrays |= final.further | {"breakdown": json.dumps(final.breakdown)}
         file = self._test_file(trial, rerun, final.refitted)
         file.parent.mkdir(exist_ok=True)
         write_arrays(file, {name: array for name, array in arrays.items() if array is not None})

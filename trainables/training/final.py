@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trainables.data.dataset import Dataset, Network
+from trainables.evaluation.breakdown import Breakdown, break_down
 from trainables.evaluation.evaluator import Scores
 from trainables.evaluation.further import further_scores
 from trainables.evaluation.link_lists import LIST_METRIC, list_recalls
@@ -30,6 +31,8 @@ class Final:
     lists: NDArray[np.float64] | None = None
     # The samples of each further metric that was asked for.
     further: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    # Of a recommender.
+    breakdown: Breakdown | None = None
 
     def of_metric(self, name: str) -> "Final":
         return replace(self, samples=self.further[name])
@@ -78,8 +81,9 @@ def finalise(
     test = cache(partial(model.test, held, scorer=scorer))
     outcome = test(Metric.parse(model.task, recipe.metric))
     scores, further = further_scores(model.task, metrics, test)
+    parts = break_down(model.data.train, held.pairs, outcome) if model.task == "recommend" else None
     lists = None
     if judge_lists and isinstance(data, Network):
         lists = list_recalls(scorer, data, dataset.test.pairs, model.device)
     kept = Served.of(model, scorer) if keep_model else None
-    return Final(outcome.scores | scores, outcome.samples(), refitted, kept, lists, further)
+    return Final(outcome.scores | scores, outcome.samples(), refitted, kept, lists, further, parts)
