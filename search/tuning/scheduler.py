@@ -54,8 +54,10 @@ class Scheduler:
         self.interrupted, self._reserve, self._callback = interrupted, reserve, callback
         self.leaderboard = Leaderboard()
         learners = [model for model in spaces if issubclass(config.models[model].kind, Learner)]
+        # A grid has no levels: its points run in full, one after the other, while there is time.
+        paced = replace(budget, seconds=math.inf) if config.grid else budget
         self.ladder = Ladder(
-            spaces, learners, config.seed, self.leaderboard, budget, study.exported_at
+            spaces, learners, config.seed, self.leaderboard, paced, study.exported_at
         )
         self.ladder.measured = study.notes.get("measured")
         self.running: dict[int, Trial] = {}
@@ -177,7 +179,7 @@ class Scheduler:
                 allowance=trial.allowance or math.inf,
                 steps=trial.steps or math.inf,
             ),
-            pruner=Pruner.of(trial, self.leaderboard, timed=budget.timed),
+            pruner=self._pruner(trial),
             few_users=few_users,
             to_confirm=mark,
             to_tune=-math.inf if foreign else _NEAR_THE_MARK * mark,
@@ -185,7 +187,7 @@ class Scheduler:
             to_resume=_NEAR_THE_MARK * self.ladder.levels.least_deserving(trial),
             paced=trial.level is not None,
             longest_call=longest_call(recipe, self.config.dataset.training, budget),
-            to_keep=self.leaderboard.score_to_keep(trial),
+            to_keep=-math.inf if self.store.keeps_all else self.leaderboard.score_to_keep(trial),
             to_lead=math.inf if few_users else leader.result.score if leader else -math.inf,
             checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
             outdated=outdated,
@@ -222,8 +224,7 @@ class Scheduler:
         for epoch, score, _ in report.curve:
             self._callback.on_validation(trial, epoch, score)
         # The worker knows the leader of when it began, and others may have finished since.
-        pruner = Pruner.of(trial, self.leaderboard, timed=self.budget.timed)
-        ended = report.ended or pruner.why_stop(trial.curve)
+        ended = report.ended or self._pruner(trial).why_stop(trial.curve)
         if ended and (earlier := self._rescores(trial)) and self.store.has_weights(earlier):
             ended = earlier.reason  # its training is that trial's
         if ended:
@@ -318,6 +319,11 @@ class Scheduler:
         count = users_within(seconds / 3, data, data.valid)
         return count if count and count < (self.config.valid_users or math.inf) else None
 
+    def _pruner(self, trial: Trial) -> Pruner:
+        if self.config.grid:
+            return Pruner(patient=True)
+        return Pruner.of(trial, self.leaderboard, timed=self.budget.timed)
+
     def _is_saved(self, trial: Trial) -> bool:
         return self.folder.checkpoint(trial.name).exists()
 
@@ -358,7 +364,7 @@ class Scheduler:
         _, weights = self._release(trial.number)
         self.leaderboard.add(trial)
         # In this order, a crash at any point leaves the journal's leaders with their weights.
-        if trial.name in self.leaderboard.kept:
+        if trial.name in self.leaderboard.kept or (weights and self.store.keeps_all):
             assert weights is not None
             self.store.save_weights(trial, weights)
         self.study.tell(trial, *self.config.for_optuna(trial))
