@@ -68,7 +68,7 @@ def claimed(
     with claim(out, *about) as folder:
         migrate(folder.journal, config)
         study, unwanted = Study(folder.journal), config.dataset.unwanted_digest
-        yield spaces, Store(folder, study, unwanted, config.test_users, config.metrics)
+        yield spaces, Store(folder, study, unwanted, config.test_users, config.metrics, config.grid)
 
 
 class Pipeline:

@@ -10,6 +10,10 @@ from typing import Any
 from search.results.text import params_text, scores_text, spread_text
 
 
+def _score(scores: Mapping[str, float], metric: str) -> str:
+    return f"{scores[metric]:.4f}" if scores else "none  "
+
+
 def print_winner(summary: Mapping[str, Any], folder: Path) -> None:
     counts = ", ".join(f"{count} {state}" for state, count in summary["trials"].items())
     data = summary["data"]["name"] + (" (synthetic data)" if summary["data"]["synthetic"] else "")
@@ -33,6 +37,11 @@ def print_winner(summary: Mapping[str, Any], folder: Path) -> None:
     if method := summary.get("served", {}).get("method"):
         how = "trained again on every row" if method == "refit" else "held-out rows folded in"
         print(f"  served      {how}, after the test")
+    for place, point in enumerate(summary.get("grid", ())):
+        scores = (f"{part} {_score(point[part], metric)}" for part in ("valid", "test"))
+        ended = "" if point["whole"] else f"  (ended by: {point['reason']})"
+        values = f"{point['model']} {params_text(point['params'])}{ended}"
+        print(f"  {'' if place else 'grid':<11} {'  '.join(scores)}  {values}")
     print(f"  written to  {folder / 'best.yaml'}, with report.html\nVerdict")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     for line in summary["verdict"]:

@@ -85,7 +85,8 @@ class Budget:
 
 def time_limit(options: Mapping[str, Any]) -> float:
     limits = checked({name: options.get(name) for name in ("trials", "time")})
-    return float(limits.get("time", math.inf if limits else policy.DEFAULT_SECONDS))
+    bounded = limits or options.get("grid")
+    return float(limits.get("time", math.inf if bounded else policy.DEFAULT_SECONDS))
 
 
 def _interrupt_seconds() -> float:

@@ -9,6 +9,7 @@ import yaml
 
 from search.config import policy
 from search.config.budget import time_limit
+from search.config.grid import held_values, require_grid, with_lists
 from search.config.inherited import ignored, refuse_ignored
 from search.config.inputs import make_source, places, read_data, read_memory
 from search.config.options import Options
@@ -98,8 +99,10 @@ def configure_search(
     metric = Metric.parse(task, options.get("metric"))
 
     metrics = metric_names(task, cast(str | None, options.get("metrics")))
-    ranges, presets = given_ranges(options), options.get("presets", True)
+    grid, ranges = options.get("grid", False), given_ranges(options)
+    presets = options.get("presets", True) and not grid
     ranged, fixed = by_model(ranges, kinds), by_model(options.get("set", {}), kinds)
+    fixed = {name: with_lists(values) if grid else values for name, values in fixed.items()}
     warm, won = warm_points(options.get("warm_start"), kinds)
     entries = {
         name: _own_entries(kind, stored_spaces.get(name, {})) | ranged[name] | fixed[name]
@@ -127,21 +130,25 @@ def configure_search(
         settings: dict[str, Any] = {}
         if name not in stored_spaces:  # a folder keeps the values that it began with
             settings |= kind.settings_on(dataset.training, metric)
-            if codes[name]:
+            if codes[name] and not grid:
                 settings |= _unsearched(name, kind)
             # A user's own code may not be written for bfloat16.
             if "precision" in kind.Params.model_fields and not codes[name]:
                 settings["precision"] = precision
+            if grid:
+                settings = held_values(kind.Params, settings, warm.get(name, ()))
         # Its training may also read what the class that it builds on reads in the scorer alone.
         in_scorer = () if codes[name] or not presets else kind.Params.in_scorer()
         given, starts = settings | entries[name], kind.starts_on(dataset.training)
-        first = warm.get(name, ())
+        first, wins = ((), False) if grid else (warm.get(name, ()), name in won)
         built = Space.build(
-            kind.Params, given, first, idle, active, in_scorer, starts, name in won, presets
+            kind.Params, given, first, idle, active, in_scorer, starts, wins, presets
         )
         models[name] = ModelSpec(name, built, codes[name])
         for unused in (ranged[name].keys() & built.domains.keys()) - built.searched.keys():
             log.info(f"{name}'s {unused} has no effect under the other values, and is not searched")
+    if grid:
+        require_grid({name: one.space for name, one in models.items()})
     files |= {one.file: one.code.encode() for one in models.values() if one.file and one.code}
     if ranges:
         files[SPACE_FILE] = yaml.safe_dump(_as_given(ranges, models)).encode()
@@ -158,6 +165,7 @@ def configure_search(
         dataset=dataset,
         refit=options.get("refit", dataset.carved),
         blend=auto and task == "recommend",
+        grid=grid,
         baselines=options.get("baselines", True),
         reruns=options.get("confirm_seeds"),
         # A folder keeps the sample that it began with, or the lack of one.

@@ -54,6 +54,14 @@ class Options(TypedDict, total=False):
     set: Annotated[Mapping[str, Any], _flag("NAME=VALUE", "fix a parameter")]
     # From Python, the ranges themselves will do.
     space: Annotated[Mapping[str, Any] | Path | str, _flag("FILE", "YAML file of ranges to search")]
+    grid: Annotated[
+        bool,
+        _flag(
+            None,
+            "train and test every point of the lists in --space or --set, as in layers=1,2,3; "
+            "nothing else varies",
+        ),
+    ]
     presets: Annotated[
         bool, _flag(None, "start from configurations that did well on other data (default: yes)")
     ]
@@ -89,7 +97,7 @@ class Options(TypedDict, total=False):
 
 
 # A comparison settles these itself, or they would favour one of its models.
-NOT_IN_COMPARISONS = ("task", "warm_start", "confirm_seeds", "baselines")
+NOT_IN_COMPARISONS = ("task", "grid", "warm_start", "confirm_seeds", "baselines")
 
 
 def checked(options: Mapping[str, Any]) -> Options:

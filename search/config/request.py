@@ -25,6 +25,7 @@ _KEPT = (
     "refit",
     "baselines",
     "presets",
+    "grid",
     "set",
 )
 _BUDGET = ("trials", "time")
@@ -116,7 +117,8 @@ def as_flags(request: Mapping[str, Any]) -> str:
         else:
             words += [flag(name), str(value)]
     if fixed := request.get("set"):
-        words += ["--set", *(f"{name}={value}" for name, value in fixed.items())]
+        texts = (",".join(map(str, v)) if isinstance(v, list) else v for v in fixed.values())
+        words += ["--set", *(f"{name}={text}" for name, text in zip(fixed, texts, strict=True))]
     return shlex.join(words)
 
 

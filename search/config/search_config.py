@@ -49,6 +49,8 @@ class SearchConfig:
     baselines: bool = False
     # Reruns of each finalist. None takes a few, as far as time allows.
     reruns: int | None = None
+    # Every point is trained in full, and tested.
+    grid: bool = False
     # It is one of a comparison: its best trial alone is rerun and tested.
     compared: bool = False
     # How many users are scored, where a sample stands for all.
@@ -110,5 +112,6 @@ class SearchConfig:
             "details": self.dataset.details_digest,
             "metric": self.metric,
             "seed": self.seed,
+            "grid": self.grid or None,  # as in a folder that is older than grids
             "space": {name: one.space.entries() for name, one in models},
         }

@@ -4,13 +4,14 @@ from typing import Any, cast
 
 from search.config.search_config import SearchConfig
 from search.results import export
+from search.results.grid import grid_csv
 from search.results.report.page import write_report
 from search.results.summary import summarise
 from search.results.summary_types import Serving, Summary
 from search.results.verdict import verdict
 from search.selection.baselines import Baselines
 from search.selection.outcome import Selection
-from search.storage.files import FORMAT_VERSION, read_json, write_json
+from search.storage.files import FORMAT_VERSION, read_json, write, write_json
 from search.storage.saving import staged
 from search.storage.store import Store
 from search.tuning.follow_ups import last_run
@@ -119,13 +120,17 @@ class Publisher:
     def _finish(self) -> Summary:
         export.write_leaders(self.folder, self.config, self.leaderboard.leaders.values())
         write_report(self.folder, self.leaderboard.finished)
-        return cast(Summary, read_json(self.folder.summary))
+        summary = cast(Summary, read_json(self.folder.summary))
+        if self.config.grid:
+            write(self.folder.path / "grid.csv", grid_csv(summary["grid"]))
+        return summary
 
     def _basis(self) -> dict[str, Any]:
         leader = self.tuned.leader
+        points = self.leaderboard.finished if self.config.grid else ()
         return {
             "leader": [leader.number, leader.result.step],
-            "trials": sorted(self.leaderboard.kept),
+            "trials": sorted(self.leaderboard.kept | {trial.name for trial in points}),
             "baselines": {name: one.params for name, one in self.baselines.best.items()},
             "tried": self.baselines.tried,
             "options": self._options(),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from search.config.search_config import SearchConfig
+from search.results.grid import describe_points
 from search.results.summary_types import Comparison, Default, Lists, Rival, Sampled, Scored
 from search.selection.baselines import ESSENTIAL
 from search.selection.outcome import Candidate, Selection
@@ -66,6 +67,7 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
             for name, one in baselines.items()
         },
         "skipped": selection.skipped,
+        "grid": describe_points(config, selection.grid),
         "data": {
             "name": config.source.name,
             "synthetic": config.source.synthetic,

@@ -81,6 +81,19 @@ class Sampled(TypedDict):
     high: float | None
 
 
+class GridPoint(TypedDict):
+    trial: int
+    model: str
+    # Those that the grid varies.
+    params: dict[str, Any]
+    reason: str
+    # It was trained to its own end.
+    whole: bool
+    # Empty where it has none.
+    valid: Scores
+    test: Scores
+
+
 class Serving(TypedDict):
     method: str | None
     problem: str | None
@@ -107,6 +120,7 @@ class Comparison(TypedDict):
     baseline_tuning: dict[str, BaselineTuning]
     skipped: dict[str, str]
     data: Data
+    grid: list[GridPoint]
 
 
 class Summary(Comparison):

@@ -6,6 +6,7 @@ from search.config.request import as_flags
 from search.config.search_config import SearchConfig
 from search.results.advice import advice
 from search.results.alarms import alarms, at_chance
+from search.results.grid import unfinished
 from search.results.summary_types import Confirmation, Default, Serving, Summary, mean_test
 from search.selection.significance import Gap, sign
 from search.storage.trial import Trial
@@ -33,6 +34,7 @@ def verdict(summary: Summary, trial: Trial, config: SearchConfig) -> list[str]:
     alone = len(config.models) == 1
     blind, baselines = _against_baselines(summary, alone)
     return [
+        *unfinished(summary, config),
         *alarms(summary, config),
         *blind,
         *baselines,

@@ -9,6 +9,7 @@ from search.config import policy
 from search.config.budget import Budget
 from search.config.policy import MARGIN
 from search.config.search_config import SearchConfig
+from search.selection.grid import untested
 from search.storage.store import Store
 from search.storage.trial import NO_TRIAL, Trial
 from search.tuning.leaderboard import Leaderboard
@@ -75,10 +76,13 @@ class CostModel:
         default = leaderboard.defaults.get(leaderboard.leader.model)
         most = policy.EVERY_ROW_SHARE * self.time_to_share / MARGIN
         seconds = share * self.time_to_share / MARGIN + self.giving_back(finalists[0], most)
-        return (
-            MARGIN * (blending + self.design(finalists, default, seconds, most).seconds)
-            + _SLACK_SECONDS
-        )
+        confirming = self.design(finalists, default, seconds, most).seconds
+        return MARGIN * (blending + confirming + self.grid(leaderboard)) + _SLACK_SECONDS
+
+    def grid(self, leaderboard: Leaderboard) -> float:
+        """Testing the points of a grid."""
+        points = untested(self.config, self.store, leaderboard.configurations.values())
+        return self._span(map(self.final, points))
 
     def members(self, leaderboard: Leaderboard, seconds: float) -> list[Trial]:
         """The leading models' best trials, as many as can be blended and exported in this time."""

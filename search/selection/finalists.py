@@ -14,6 +14,7 @@ from search.selection import tasks
 from search.selection.baselines import Baselines
 from search.selection.cost import CostModel
 from search.selection.final_test import FinalTest
+from search.selection.grid import score_points, untested
 from search.selection.outcome import Candidate, Selection
 from search.storage.store import Store
 from search.storage.trial import Trial
@@ -59,7 +60,8 @@ class Selector:
         finalists = sorted([*self._blend(executor), *self.leaderboard.finalists], key=_rank)
         finalists = finalists[:1] if self.config.compared else finalists
         default = self.defaults.get(self.leader.model)
-        design = costs.design(finalists, default, budget.left, budget.left / MARGIN)
+        left = budget.left - costs.grid(self.leaderboard)
+        design = costs.design(finalists, default, left, budget.left / MARGIN)
         # What was exported last time stays in the running, with the reruns that it has.
         finalists = _distinct([*design.finalists, self.store.winner])
         stop = self._within(max(costs.finishing(one, budget.left) for one in design.finalists))
@@ -81,8 +83,13 @@ class Selector:
             return None
         tested, export = outcome
         self.store.keep_tests({one.trial.name for one in (*chosen, *others)})
+        points = list(self.leaderboard.configurations.values()) if self.config.grid else []
+        grid = score_points(self.config, self.store, points, executor, self._within(0))
+        if self.interrupted():
+            return None
         by_model = {one.trial.model: tested[one] for one in baselines}
         short = any(len(one.finals) <= design.reruns * one.trial.seeded for one in tested.values())
+        short = short or bool(untested(self.config, self.store, points))
         return Selection(
             winner=tested[winner],
             finalists=[tested.get(one, one) for one in chosen],
@@ -94,6 +101,7 @@ class Selector:
             undertuned=self.baselines.undertuned(),
             passed_over=passed_over,
             seconds_to_retrain=costs.extension_to_retrain(passed_over or winner.trial),
+            grid=grid,
             curtailed=design.curtailed or short or self.baselines.unfinished,
         )
 

@@ -26,6 +26,14 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Point:
+    """Of a grid. It has no test if it failed, or if the time ran out."""
+
+    trial: Trial
+    final: Final | None
+
+
+@dataclass(frozen=True)
 class Export:
     """The winner as it was tested and, if it has taken in the held-out rows, as it is served."""
 
@@ -50,5 +58,6 @@ class Selection:
     passed_over: Trial | None = None
     # How much more --time has room to train that one on every row, or else the winner.
     seconds_to_retrain: float = 0.0
+    grid: list[Point] = field(default_factory=list)
     # There was not the time for all reruns, tests and baselines.
     curtailed: bool = False

@@ -42,6 +42,21 @@ def final(
     return finalise(recipe, dataset, weights=_load(weights), steps=steps, device=device, **options)
 
 
+def point(
+    recipe: Recipe,
+    weights: bytes | None,
+    steps: int,
+    dataset: Dataset,
+    device: str,
+    *,
+    retrain: bool,
+    **options: Any,
+) -> Final:
+    """The test of a grid's point. With `retrain`, its weights are gone."""
+    weights = rerun(recipe, steps, dataset.training, device) if retrain else weights
+    return final(recipe, weights, steps, dataset, device, **options)
+
+
 def serve(
     recipe: Recipe,
     weights: bytes | None,

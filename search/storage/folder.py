@@ -165,6 +165,8 @@ def _difference(stored: dict[str, Any], wanted: dict[str, Any]) -> str | None:
             return "its data, or the way that was read or split, differs"
         if key == "details":
             return "the times or weights of its data differ"
+        if key == "grid":
+            return "it is a grid" if old else "it was not begun with --grid"
         if key == "code":
             return "its model file has changed"
         if key == "space":

@@ -28,7 +28,10 @@ class Store:
         unwanted_digest: str,
         test_users: int | None = None,
         metrics: Sequence[str] = (),
+        keeps_all: bool = False,
     ) -> None:
+        """With `keeps_all`, no trial's weights or tests are dropped."""
+        self.keeps_all = keeps_all
         # A test at other metrics is made again, so that all its scores are of one model.
         self._metrics = [digest(",".join(sorted(metrics)))[:8]] if metrics else []
         # Tests of another sample of users do not compare with today's.
@@ -67,7 +70,8 @@ class Store:
         return file.read_bytes() if trial.seeded and file.exists() else None
 
     def keep_weights(self, names: Collection[str]) -> None:
-        self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})
+        if not self.keeps_all:
+            self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})
 
     @property
     def winner(self) -> Trial | None:
@@ -157,7 +161,7 @@ class Store:
 
     def keep_tests(self, names: Collection[str]) -> None:
         for file in self.folder.path.glob("state/tests/*.npz"):
-            if file.name.split(".")[0] not in names:
+            if not self.keeps_all and file.name.split(".")[0] not in names:
                 file.unlink()
 
     def _test_file(self, trial: Trial, rerun: int, refit: bool) -> Path:

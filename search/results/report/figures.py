@@ -9,6 +9,7 @@ from typing import Any
 import optuna
 
 from search.config.space import Space
+from search.results.text import params_text
 from search.storage.trial import Trial
 from search.tuning.sampler import scored
 from trainables.params import Choice, show
@@ -16,7 +17,7 @@ from trainables.params import Choice, show
 Figure = dict[str, Any]
 _BLUE, _GREY, _ORANGE = "#2563c9", "#9aa3ae", "#d9620f"
 _MODEL_COLOURS = (_BLUE, "#1a9a78", "#8b5fc7", "#c9497b", "#b58a00", "#1b9ec4", "#7a6a58")
-_CURVES, _POINTS = 120, 80
+_CURVES, _POINTS, _LEGEND_LINES = 120, 80, 12
 # With fewer, importance would be noise.
 IMPORTANCE_TRIALS = 8
 
@@ -112,6 +113,31 @@ def parameter(trials: Sequence[Trial], space: Space, name: str, metric: str) -> 
         figure = _figure(_dots(trials, values), name, metric, log=domain.log)
     figure["layout"] |= {"showlegend": False}
     figure["layout"]["yaxis"]["title"] = {"text": ""}
+    return figure
+
+
+def grid(points: Sequence[Mapping[str, Any]], name: str, metric: str) -> Figure:
+    """Test scores along one of a grid's parameters: a line for each setting of the others."""
+    several = len({point["model"] for point in points}) > 1
+    lines: dict[str, list[Mapping[str, Any]]] = {}
+    for point in points:
+        if point["test"] and name in point["params"]:
+            others = params_text({k: v for k, v in point["params"].items() if k != name})
+            lines.setdefault(f"{point['model']} {others}" if several else others, []).append(point)
+    traces = [
+        {
+            "x": [escape(show(point["params"][name])) for point in own],
+            "y": [round(point["test"][metric], 5) for point in own],
+            "mode": "lines+markers",
+            "name": escape(label),
+            "marker": {"symbol": ["circle" if one["whole"] else "circle-open" for one in own]},
+        }
+        for label, own in lines.items()
+    ]
+    figure = _figure(traces, name, metric)
+    figure["layout"]["xaxis"]["type"] = "category"
+    figure["layout"]["yaxis"]["title"]["text"] = f"test {metric}"
+    figure["layout"]["showlegend"] = 1 < len(traces) <= _LEGEND_LINES
     return figure
 
 

@@ -98,7 +98,10 @@ def _plots(
             "Learning curves": figures.curves(trials, metric),
             "Score against cost": figures.cost(trials, metric),
         }
+    points = (summary or {}).get("grid", ())
+    varied = dict.fromkeys(name for point in points for name in point["params"])
     return {
+        "grid": [figures.grid(points, name, metric) for name in varied],
         "overview": {title: figure for title, figure in overview.items() if figure["data"]},
         "models": models,
         "importance_trials": figures.IMPORTANCE_TRIALS,
