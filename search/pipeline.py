@@ -20,6 +20,7 @@ from search.execution.workers import Workers, connect
 from search.results.progress import ProgressLog
 from search.results.publishing import Publisher
 from search.results.summary_types import Summary
+from search.results.tracking.tracker import tracking
 from search.results.trials_csv import TrialsCsv
 from search.selection.baselines import BaselineTask
 from search.selection.cost import CostModel, time_to_share
@@ -48,8 +49,10 @@ def run_search(
     with (
         claimed(config, out, budget, machines) as (spaces, store),
         catching_signals() as interrupted,
+        tracking(config, store, interrupted) as tracker,
     ):
         budget = replace(budget, start=budget.start - store.study.spent)
+        callback = Callbacks([tracker, callback])
         pipeline = Pipeline(config, spaces, store, budget, machines, interrupted, callback)
         return pipeline.run(tune_callbacks)
 
@@ -147,9 +150,8 @@ class Pipeline:
             self.config, tuned, self.baselines.found, self.store, costs, self.interrupted
         )
         if selection := selector.run(workers.executor, remote=True):
-            summary = self._publisher(tuned).replace(selection, self._seconds(tuned, started))
+            self._publisher(tuned).replace(selection, self._seconds(tuned, started))
             self.study.note_spent(self.study.spent, exported=True)
-            self.callback.on_search_end(summary)
 
     def _reserve(self, leaderboard: Leaderboard, budget: Budget) -> float:
         return 0.0 if self.config.compared else self._costs(budget).reserve(leaderboard)

@@ -19,6 +19,7 @@ from search.config.inputs import make_source
 from search.config.options import NOT_IN_COMPARISONS, Options, checked, flag
 from search.config.request import Request, completed, stored_search, with_stored
 from search.config.search_config import SearchConfig
+from search.config.tracking import Tracking
 from search.storage.files import read_json
 from search.storage.folder import Folder
 from trainables.data.dataset import Dataset, Task
@@ -90,7 +91,7 @@ def plan_comparison(
     # A model file trains in float32, and would get fewer steps than the others in the same time.
     precision = "float32" if any(codes.values()) else precision
 
-    cells = []
+    cells, tracking = [], Tracking.of(options, out)
     for label, source in _labelled(data, about.get("data"), task).items():
         place, dataset = out / "searches" / _folder_name(label), cast(Dataset | None, None)
         source, reading = _with_stored_reading(source, options, place)
@@ -104,7 +105,8 @@ def plan_comparison(
                 request = completed(request, stored, path)
             config = configure_search(precision, request, path, stored or {}, dataset)
             dataset = config.dataset
-            cells.append(Cell(label, name, replace(config, compared=True, test_users=None), path))
+            config = replace(config, compared=True, test_users=None, tracking=tracking)
+            cells.append(Cell(label, name, config, path))
     return Plan(out=out, cells=cells, seeds=seeds, options=options)
 
 

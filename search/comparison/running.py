@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from threading import Event
 
 from search.comparison.outcome import Comparison, Tested
@@ -15,7 +15,8 @@ from search.config.budget import Budget
 from search.config.space import Space
 from search.execution.resources import Machines
 from search.pipeline import Pipeline, catching_signals, claimed, shared_workers
-from search.storage.files import write_json
+from search.results.tracking.tracker import tracking
+from search.storage.files import read_json, write_json
 from search.storage.folder import Folder, locked
 from search.storage.store import Store
 from search.storage.study import STATES
@@ -40,6 +41,7 @@ class _Search:
     budget: Budget
     machines: Machines
     interrupted: Event
+    tracker: Callback = field(default_factory=Callback)
     failure: str | None = None
 
     @property
@@ -73,7 +75,7 @@ class _Search:
 
     def _pipeline(self, budget: Budget) -> Pipeline:
         config, stop = self.cell.config, self.interrupted
-        return Pipeline(config, self.spaces, self.store, budget, self.machines, stop, Callback())
+        return Pipeline(config, self.spaces, self.store, budget, self.machines, stop, self.tracker)
 
 
 def run_comparison(plan: Plan, machines: Machines, clock: Clock) -> Comparison:
@@ -98,10 +100,16 @@ def run_comparison(plan: Plan, machines: Machines, clock: Clock) -> Comparison:
         write_json(plan.out / ABOUT, plan.about())
         searches = [held[cell.path] for cell in plan.cells]
         for place, search in enumerate(searches, start=1):
+            search.tracker = stack.enter_context(
+                tracking(search.cell.config, search.store, interrupted)
+            )
             log.info(f"Search {place} of {len(searches)}: {search.title}")
             search.tuning().tune()
             _stop_if(interrupted)
         _confirm(searches, plan.seeds, machines, interrupted)
+        for search in searches:
+            if not search.failure:
+                search.tracker.on_search_end(read_json(search.store.folder.summary))
         return write_table(plan, [search.tested() for search in searches])
 
 

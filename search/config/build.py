@@ -25,6 +25,7 @@ from search.config.request import (
 )
 from search.config.search_config import ModelSpec, SearchConfig
 from search.config.space import Space
+from search.config.tracking import Tracking
 from search.config.warm_start import warm_points
 from search.storage.files import read_yaml
 from trainables.data.dataset import Dataset, Task
@@ -171,6 +172,7 @@ def configure_search(
         # A folder keeps the sample that it began with, or the lack of one.
         valid_users=about.get("valid_users") if about else valid_users,
         test_users=users_within(test_seconds, training, dataset.test),
+        tracking=Tracking.of(options, out),
         request=to_store([AUTO] if auto else names, source, options | {"task": task}, home),
         attachments=files,
     )

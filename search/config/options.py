@@ -85,6 +85,14 @@ class Options(TypedDict, total=False):
             "was taken out of a train file)",
         ),
     ]
+    track: Annotated[
+        Literal["mlflow", "tensorboard"],
+        _flag("mlflow|tensorboard", "also write each trial and the export to this tracker"),
+    ]
+    track_to: Annotated[
+        str | Path,
+        _flag("DIR|URI", "its store (default: $MLFLOW_TRACKING_URI, else in the output folder)"),
+    ]
     checkpoint_every: Annotated[Duration, _flag("TIME", "how often a trial is saved (default: 1m)")]
     address: Annotated[
         str, _flag("HOST:PORT", "Ray cluster to join (default: $RAY_ADDRESS, else this machine)")

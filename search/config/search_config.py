@@ -7,6 +7,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from search.config.request import as_flags
 from search.config.space import Space, distribution
+from search.config.tracking import Tracking
 from search.storage.trial import Trial
 from trainables.data.dataset import Dataset, Task
 from trainables.data.source import Source
@@ -56,6 +57,7 @@ class SearchConfig:
     # How many users are scored, where a sample stands for all.
     valid_users: int | None = None
     test_users: int | None = None
+    tracking: Tracking | None = None
     # What was asked for, as search.json keeps it, and files that it needs in the output folder.
     request: dict[str, Any] = field(default_factory=dict)
     attachments: dict[str, bytes] = field(default_factory=dict)
