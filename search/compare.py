@@ -23,7 +23,7 @@ def main(words: list[str] | None = None, program: str = "python -m search.compar
     parser = Parser(program, __doc__)
     parser.add_model_and_data("; several, with commas", several_data=True)
     parser.add_argument(
-        "--seeds", type=int, metavar="N", help="trainings of each best configuration (default: 3)"
+        "--seeds", type=int, metavar="N", help="trainings of each best configuration (default: 5)"
     )
     add_option_flags(parser, without=NOT_IN_COMPARISONS, meanings=_HELP)
     add_data_flags(parser)

@@ -85,7 +85,8 @@ def test_the_examples_run(page, users_folder, command):
         assert kind == "bash"
         # With no data on the machine, the bare command takes the sample.
         for line in re.split(
-            r"\n| && ", text.strip().replace("movielens-small", "sample-synthetic")
+            r"\n| && ",
+            text.strip().replace("\\\n", "").replace("movielens-small", "sample-synthetic"),
         ):
             words = shlex.split(line)
             if words[0] == "optuna-dashboard":

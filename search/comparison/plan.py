@@ -31,7 +31,7 @@ from trainables.models import digest, find_model
 
 ABOUT = "compare.json"
 _DEFAULT_OUT = Path("runs", "compare")
-_DEFAULT_SEEDS, _MOST_SEEDS = 3, 100
+_DEFAULT_SEEDS, _MOST_SEEDS = 5, 100
 # What every search must share, also those that a later command adds.
 _TERMS = {"metric": None, "seed": 0, "presets": True}
 _STORED = (*_TERMS, "metrics", "refit", "trials", "time", "set")
