@@ -22,6 +22,8 @@ class Tested:
     trials: int
     seconds: float
     failure: str | None
+    # How many winners its folder has tested, each extension's among them.
+    looks: int = 1
 
 
 class Row(TypedDict):

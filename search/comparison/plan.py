@@ -1,5 +1,6 @@
 """What a comparison is: a search for each model on each data set, all on the same terms."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,6 +28,7 @@ from trainables.data.load import DEFAULT_DATA
 from trainables.errors import InputError
 from trainables.evaluation.further import is_objective, metric_names
 from trainables.evaluation.metrics import Metric
+from trainables.model import Model
 from trainables.models import digest, find_model
 
 ABOUT = "compare.json"
@@ -34,7 +36,7 @@ _DEFAULT_OUT = Path("runs", "compare")
 _DEFAULT_SEEDS, _MOST_SEEDS = 5, 100
 # What every search must share, also those that a later command adds.
 _TERMS = {"metric": None, "seed": 0, "presets": True}
-_STORED = (*_TERMS, "metrics", "refit", "trials", "time", "set")
+_STORED = (*_TERMS, "metrics", "refit", "trials", "time", "set", "space")
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Plan:
             "models": list(dict.fromkeys(cell.model for cell in self.cells)),
             "data": list(dict.fromkeys(cell.data for cell in self.cells)),
             "seeds": self.seeds,
-            "options": stored | {"set": {k: str(v) for k, v in stored["set"].items()}},
+            "options": json.loads(json.dumps(stored, default=str)),
         }
 
 
@@ -86,7 +88,7 @@ def plan_comparison(
     word_of = {next(iter(read_models([word]))): word for word in words}
     kinds = {name: find_model(name, code) for name, code in codes.items()}
     task = common_task(kinds, given)
-    options = _terms(given, about.get("options", {}), task, out)
+    options = _terms(given, _for_models(about.get("options", {}), kinds), task, out)
     fixed, ranged = by_model(options["set"], kinds), by_model(given_ranges(options), kinds)
     # A model file trains in float32, and would get fewer steps than the others in the same time.
     precision = "float32" if any(codes.values()) else precision
@@ -97,9 +99,7 @@ def plan_comparison(
         source, reading = _with_stored_reading(source, options, place)
         for name, word in word_of.items():
             own = options | {"set": fixed[name], "reading": reading, "baselines": False}
-            own |= {"confirm_seeds": seeds - 1}
-            own.pop("space", None)
-            own |= {"space": ranged[name]} if ranged[name] else {}
+            own |= {"confirm_seeds": seeds - 1, "space": ranged[name]}
             request, path = Request([word], source, own), place / _folder_name(name)
             if stored := stored_search(path):
                 request = completed(request, stored, path)
@@ -118,8 +118,21 @@ def _stored(out: Path) -> dict[str, Any]:
     return {}
 
 
+def _for_models(stored: Mapping[str, Any], kinds: Mapping[str, type[Model]]) -> dict[str, Any]:
+    """Without the stored values and ranges of models that this command leaves out."""
+    known = {
+        key
+        for model, kind in kinds.items()
+        for name in kind.Params.model_fields
+        for key in (name, f"{model}.{name}")
+    }
+    parts = (part for part in ("set", "space") if part in stored)
+    return dict(stored) | {p: {k: v for k, v in stored[p].items() if k in known} for p in parts}
+
+
 def _terms(given: Options, stored: Mapping[str, Any], task: Task, out: Path) -> Options:
     options = with_stored(given, stored)
+    options["space"] = given_ranges(given) if "space" in given else stored.get("space", {})
     metrics = metric_names(task, options.get("metrics"))
     objective = Metric.parse(task, options.get("metric", next(filter(is_objective, metrics), None)))
     usual = dict.fromkeys([objective.name, *list(objective.formulas())[:2]])

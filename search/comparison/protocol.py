@@ -107,6 +107,8 @@ def _significance(plan: Plan, results: Sequence[Tested]) -> Iterator[str]:
 
 
 def _gaps(plan: Plan, results: Sequence[Tested]) -> Iterator[str]:
+    if (looks := max(one.looks for one in results)) > 1:
+        yield f"Searches were extended after a test, and up to {looks} winners of one were tested."
     for one in results:
         name = f"{one.cell.model} on {one.cell.data}"
         if not one.winner:

@@ -71,7 +71,8 @@ class _Search:
     def tested(self) -> Tested:
         finals = [] if self.failure else list(self.finals())
         winner = self.store.winner if finals else None
-        return Tested(self.cell, winner, finals, self.trials, self.store.study.spent, self.failure)
+        seconds, looks = self.store.study.spent, self.store.winners_tested
+        return Tested(self.cell, winner, finals, self.trials, seconds, self.failure, looks)
 
     def _pipeline(self, budget: Budget) -> Pipeline:
         config, stop = self.cell.config, self.interrupted

@@ -117,10 +117,22 @@ def test_more_time_goes_to_every_search(command, small, clock):
     assert command(compare, line)[0] == 0
     before = table()
     assert command(compare, "--out out --time 40s")[0] == 0
+    looks = [json.loads(one.read_text())["test_looks"] for one in Path().glob("**/summary.json")]
+    assert ("extended after a test" in Path("out/table.md").read_text()) == (max(looks) > 1)
     assert table().seconds.between(36, 44).all() and (table().trials > before.trials).all()
     code, _, err = command(compare, "--out out --model mf,ease,itemknn --time 20s")
     assert code == 2 and "more than the others would get" in err
     assert not Path("out/searches/small/itemknn").exists()
+
+
+def test_ranges_and_values_hold_for_models_that_come_and_go(no_ray, small):
+    terms = {"space": {"lr": [0.01, 0.02]}, "set": {"epochs": 1, "ngcf.layers": 1}}
+    api.compare("ngcf", small, trials=2, seeds=1, out="out", **terms)
+    assert set(api.compare("mf", out="out").table.model) == {"mf"}
+    for trial in journal("small", "mf"):
+        assert trial.params["lr"] in (0.01, 0.02) and trial.params["epochs"] == 1
+    assert not api.compare("ease", out="out").failed
+    assert not api.compare("ngcf,mf,ease", out="out").failed
 
 
 def test_no_test_is_scored_before_every_search_has_ended(command, small):
