@@ -33,7 +33,8 @@ def protocol(plan: Plan, results: Sequence[Tested]) -> str:
 
 def _search(plan: Plan, results: Sequence[Tested]) -> Iterator[str]:
     options, config = plan.options, plan.cells[0].config
-    limits = [f"{options['trials']:,} configurations"] if "trials" in options else []
+    trials = options.get("trials")
+    limits = [f"{trials:,} configuration{'s' * (trials > 1)}"] if trials else []
     if "time" in options or not limits:
         limits.append(f"{time_limit(options):,g} s")
     first = ", whichever ended first" * (len(limits) > 1)
@@ -46,7 +47,7 @@ def _search(plan: Plan, results: Sequence[Tested]) -> Iterator[str]:
         yield "No model started from presets."
     elif ahead := [name for name, spec in specs.items() if spec.kind.Params.presets]:
         yield (
-            f"For {_listed(ahead)} the search began with presets: configurations that were "
+            f"For {_listed(ahead)} the search could start from presets: configurations that were "
             "chosen beforehand on public data sets, which may include these."
         )
     spent = (one for one in results if one.trials >= specs[one.cell.model].space.size)
