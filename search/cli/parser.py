@@ -10,7 +10,9 @@ from trainables.errors import DivergedError, InputError, SearchError, reason_for
 from trainables.log import discard, log, showing_progress
 from trainables.models import find_model, model_names, read_model
 
-DATA_HELP = "movielens-small, citeseer, cora, sample, a file of pairs or a split folder"
+DATA_HELP = (
+    "movielens-small, gowalla, yelp2018, citeseer, cora, sample, a file of pairs or a split folder"
+)
 
 
 class Parser(argparse.ArgumentParser):
@@ -21,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         if json:
             self.add_argument("--json", action="store_true", help="print one JSON object")
 
-    def add_model_and_data(self, more_models: str = "") -> None:
+    def add_model_and_data(self, more_models: str = "", *, several_data: bool = False) -> None:
         add = self.add_argument
         add(
             "--model",
@@ -31,6 +33,7 @@ class Parser(argparse.ArgumentParser):
         add(
             "--data",
             metavar="NAME|FILE|FOLDER",
+            nargs="+" if several_data else None,
             help=f"{DATA_HELP} (default: movielens-small, or citeseer for link models)",
         )
 

@@ -7,6 +7,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 
 from search.config.request import as_flags
 from search.config.space import Space, distribution
+from search.config.tracking import Tracking
 from search.storage.trial import Trial
 from trainables.data.dataset import Dataset, Task
 from trainables.data.source import Source
@@ -39,6 +40,8 @@ class ModelSpec:
 class SearchConfig:
     models: dict[str, ModelSpec]
     metric: str
+    # Those that the test reports besides.
+    metrics: tuple[str, ...] = ()
     seed: int
     source: Source
     dataset: Dataset
@@ -47,9 +50,14 @@ class SearchConfig:
     baselines: bool = False
     # Reruns of each finalist. None takes a few, as far as time allows.
     reruns: int | None = None
+    # Every point is trained in full, and tested.
+    grid: bool = False
+    # It is one of a comparison: its best trial alone is rerun and tested.
+    compared: bool = False
     # How many users are scored, where a sample stands for all.
     valid_users: int | None = None
     test_users: int | None = None
+    tracking: Tracking | None = None
     # What was asked for, as search.json keeps it, and files that it needs in the output folder.
     request: dict[str, Any] = field(default_factory=dict)
     attachments: dict[str, bytes] = field(default_factory=dict)
@@ -106,5 +114,6 @@ class SearchConfig:
             "details": self.dataset.details_digest,
             "metric": self.metric,
             "seed": self.seed,
+            "grid": self.grid or None,  # as in a folder that is older than grids
             "space": {name: one.space.entries() for name, one in models},
         }

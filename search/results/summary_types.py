@@ -3,6 +3,7 @@
 from typing import Any, TypedDict
 
 from search.selection.significance import Gap, Spread
+from trainables.evaluation.breakdown import Breakdown
 
 Scores = dict[str, float]
 
@@ -80,6 +81,19 @@ class Sampled(TypedDict):
     high: float | None
 
 
+class GridPoint(TypedDict):
+    trial: int
+    model: str
+    # Those that the grid varies.
+    params: dict[str, Any]
+    reason: str
+    # It was trained to its own end.
+    whole: bool
+    # Empty where it has none.
+    valid: Scores
+    test: Scores
+
+
 class Serving(TypedDict):
     method: str | None
     problem: str | None
@@ -98,12 +112,15 @@ class Comparison(TypedDict):
     refit: bool
     valid: Scores
     test: Scores
+    # Of a recommender's test.
+    breakdown: Breakdown | None
     sampled: Sampled | None
     confirmation: Confirmation
     baselines: dict[str, Scores]
     baseline_tuning: dict[str, BaselineTuning]
     skipped: dict[str, str]
     data: Data
+    grid: list[GridPoint]
 
 
 class Summary(Comparison):

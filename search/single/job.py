@@ -8,10 +8,11 @@ from typing import Any
 
 import torch
 
+from search.config.inherited import refuse_ignored
 from search.config.inputs import make_source, read_data, read_memory
 from search.storage.best import Best, configurations
 from trainables import runtime
-from trainables.data.dataset import Dataset, Task
+from trainables.data.dataset import Dataset, Interactions, Task
 from trainables.data.load import load
 from trainables.data.readers.in_memory import as_files
 from trainables.data.summary import short_form
@@ -37,6 +38,12 @@ class Job:
     validate_every: int | None = None
     # How long to train on every row. Without it, validation must show that first.
     epochs: Fraction | int | None = None
+    # Those that the test reports beside the recipe's.
+    metrics: tuple[str, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return "recommend" if isinstance(self.dataset.training, Interactions) else "link"
 
 
 def from_model(
@@ -52,6 +59,8 @@ def from_model(
     model = find_model(name, code)
     metric = Metric.parse(model.task, metric_name)
     parsed = model.Params.parse(given)  # so that a wrong value is refused before the data is read
+    if code:
+        refuse_ignored(name, model, given)
     epochs = getattr(parsed, "epochs", 1) if "epochs" in given else None
     epochs = epochs if issubclass(model, Learner) else 1
     dataset = read_data(data, reading, model.task, held_out=not (every_row and epochs))

@@ -14,6 +14,7 @@ from search.storage.files import DAMAGE, write, write_arrays
 from search.storage.folder import Folder
 from search.storage.study import Study
 from search.storage.trial import NO_TRIAL, Trial
+from trainables.models import digest
 from trainables.training.final import Final
 
 
@@ -21,8 +22,18 @@ class Store:
     """Weights, reruns, test results, the latest blend and the winner that was last exported."""
 
     def __init__(
-        self, folder: Folder, study: Study, unwanted_digest: str, test_users: int | None = None
+        self,
+        folder: Folder,
+        study: Study,
+        unwanted_digest: str,
+        test_users: int | None = None,
+        metrics: Sequence[str] = (),
+        keeps_all: bool = False,
     ) -> None:
+        """With `keeps_all`, no trial's weights or tests are dropped."""
+        self.keeps_all = keeps_all
+        # A test at other metrics is made again, so that all its scores are of one model.
+        self._metrics = [digest(",".join(sorted(metrics)))[:8]] if metrics else []
         # Tests of another sample of users do not compare with today's.
         self._sample = [f"{test_users}-users"] if test_users else []
         self.folder, self.study, self._unwanted_digest = folder, study, unwanted_digest
@@ -59,7 +70,8 @@ class Store:
         return file.read_bytes() if trial.seeded and file.exists() else None
 
     def keep_weights(self, names: Collection[str]) -> None:
-        self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})
+        if not self.keeps_all:
+            self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})
 
     @property
     def winner(self) -> Trial | None:
@@ -133,23 +145,28 @@ class Store:
         try:
             with np.load(self._test_file(trial, rerun, refit), allow_pickle=False) as saved:
                 scores = json.loads(saved["scores"].item())
-                return Final(scores, saved["samples"], refit, lists=saved.get("lists"))
+                further = {name: saved[name] for name in scores if name in saved}
+                parts = json.loads(saved["breakdown"].item()) if "breakdown" in saved else None
+                lists = saved.get("lists")
+                return Final(scores, saved["samples"], refit, None, lists, further, parts)
         except DAMAGE:
             return None
 
     def note_test(self, trial: Trial, rerun: int, final: Final) -> None:
         arrays = {"scores": json.dumps(final.test), "samples": final.samples, "lists": final.lists}
+        arrays |= final.further | {"breakdown": json.dumps(final.breakdown)}
         file = self._test_file(trial, rerun, final.refitted)
         file.parent.mkdir(exist_ok=True)
         write_arrays(file, {name: array for name, array in arrays.items() if array is not None})
 
     def keep_tests(self, names: Collection[str]) -> None:
         for file in self.folder.path.glob("state/tests/*.npz"):
-            if file.name.split(".")[0] not in names:
+            if not self.keeps_all and file.name.split(".")[0] not in names:
                 file.unlink()
 
     def _test_file(self, trial: Trial, rerun: int, refit: bool) -> Path:
-        name = ".".join([trial.name, str(rerun), *["refit"] * refit, *self._sample, "npz"])
+        kind = *["refit"] * refit, *self._sample, *self._metrics
+        name = ".".join([trial.name, str(rerun), *kind, "npz"])
         return self.folder.path / "state" / "tests" / name
 
 
