@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from time import time as clock
-from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from search.config.options import Options, checked
 from search.tuning.callbacks import Callback, UserCallbacks
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from search.results.summary_types import Summary
     from search.serving.fitted import Fitted
 
-    Table: TypeAlias = str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData
+    type Table = str | Path | pd.DataFrame | pa.Table | sparray | Data | HeteroData
 
 __all__ = ["Callback", "Result", "compare", "load", "report", "retrain", "search"]
 

@@ -4,13 +4,11 @@ import time
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from trainables.data.dataset import TrainingData
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -24,7 +22,9 @@ class _Kept:
 _kept: dict[int, _Kept] = {}
 
 
-def reused(data: TrainingData, name: str, key: Hashable, build: Callable[[], Value]) -> Value:
+def reused[Value](
+    data: TrainingData, name: str, key: Hashable, build: Callable[[], Value]
+) -> Value:
     """`build()`, or what it gave last time if `key` was the same. It is freed with `data`.
 
     A name holds one value, which bounds the memory. `key` has all that the value depends on

@@ -22,7 +22,7 @@ from trainables.errors import InputError
 from trainables.gpus import find_gpus
 
 # On each of these, a traced search listened on and connected to loopback addresses alone.
-TESTED_VERSIONS = [f"2.{minor}" for minor in range(52, 62)]
+TESTED_VERSIONS = [f"2.{minor}" for minor in range(55, 62)]
 
 
 def require_tested_version() -> None:

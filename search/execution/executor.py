@@ -1,8 +1,8 @@
 """Jobs outside the study, run as Ray tasks or in this process."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import ray
 
@@ -11,9 +11,6 @@ from search.execution.watchdog import failure_of
 from trainables import runtime
 from trainables.gpus import warm_up
 
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
 class Failure:
@@ -21,7 +18,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Job(Generic[Value]):
+class Job[Value]:
     # Takes the data and the device.
     work: Callable[[Any, str], Value]
     threads: int = 1
@@ -46,7 +43,7 @@ def assigned_device() -> str:
 
 
 class Executor(Protocol):
-    def run(
+    def run[Key, Value](
         self, jobs: Mapping[Key, Job[Value]], data: Any, stop: Callable[[], bool]
     ) -> Iterator[tuple[Key, Value | Failure]]:
         """Start the jobs in order, and yield each as it ends. Once `stop`, the rest are dropped."""
@@ -56,7 +53,7 @@ class Executor(Protocol):
 class LocalExecutor:
     device: str
 
-    def run(
+    def run[Key, Value](
         self, jobs: Mapping[Key, Job[Value]], data: Any, stop: Callable[[], bool]
     ) -> Iterator[tuple[Key, Value | Failure]]:
         for key, job in jobs.items():
@@ -71,7 +68,7 @@ class LocalExecutor:
 class RayExecutor:
     capacity: Capacity
 
-    def run(
+    def run[Key, Value](
         self, jobs: Mapping[Key, Job[Value]], data: Any, stop: Callable[[], bool]
     ) -> Iterator[tuple[Key, Value | Failure]]:
         queue, shared, slot = list(jobs), ray.put(data) if jobs else None, self.capacity.slot
@@ -88,7 +85,7 @@ class RayExecutor:
                 ray.cancel(task, force=True)
 
 
-class BackgroundTask(Generic[Value]):
+class BackgroundTask[Value]:
     """A job on one core of the cluster, beside whatever else runs there."""
 
     def __init__(self, job: Job[Value], data: Any, cpus: int) -> None:

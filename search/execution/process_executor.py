@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from search.execution.executor import Failure, Job, Key, Value
+from search.execution.executor import Failure, Job
 
 
 @dataclass(frozen=True)
 class ProcessExecutor:
     device: str
 
-    def run(
+    def run[Key, Value](
         self, jobs: Mapping[Key, Job[Value]], data: Any, stop: Callable[[], bool]
     ) -> Iterator[tuple[Key, Value | Failure]]:
         with tempfile.TemporaryDirectory() as scratch:

@@ -10,7 +10,7 @@ from search.execution import embedded_ray
 from search.execution.capacity import Capacity
 from search.execution.cluster import find_address, running_ray
 from search.execution.embedded_ray import local_resources, require_tested_version
-from search.execution.executor import BackgroundTask, Executor, Job, RayExecutor, Value
+from search.execution.executor import BackgroundTask, Executor, Job, RayExecutor
 from search.execution.resources import Demand, Machines
 from search.tuning.scheduler import Scheduler
 from trainables.errors import InputError
@@ -28,7 +28,7 @@ class Workers:
     def executor(self) -> Executor:
         return RayExecutor(self.capacity)
 
-    def submit(self, job: Job[Value], data: Any) -> BackgroundTask[Value]:
+    def submit[Value](self, job: Job[Value], data: Any) -> BackgroundTask[Value]:
         # A trial of several cores would otherwise wait for all of that job, with the others idle.
         return BackgroundTask(job, data, cpus=int(self.capacity.slot.cpus == 1))
 

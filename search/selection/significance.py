@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import accumulate
 from statistics import fmean, stdev
-from typing import NotRequired, TypedDict, TypeVar
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -11,7 +11,6 @@ from scipy.special import stdtr, stdtrit
 from trainables.training.final import Final
 
 CONFIDENCE = 0.95
-Key = TypeVar("Key", bound=Hashable)
 
 
 class Spread(TypedDict):
@@ -68,7 +67,7 @@ def p_value(ours: Sequence[Final], theirs: Sequence[Final], metric: str) -> floa
     return float(2 * stdtr(freedom, -abs(difference) / error))
 
 
-def holm(p_values: Mapping[Key, float]) -> dict[Key, float]:
+def holm[Key: Hashable](p_values: Mapping[Key, float]) -> dict[Key, float]:
     """Holm's correction: the chance that any true null falls below a level is at most that."""
     rising = sorted(p_values, key=p_values.__getitem__)
     scaled = (min(1.0, p_values[key] * (len(rising) - at)) for at, key in enumerate(rising))

@@ -49,4 +49,4 @@ def joined(first: Details | None, second: Details | None) -> Details | None:
         return first or second
     both = {name: [array, second.arrays()[name]] for name, array in first.arrays().items()}
     rows = {name: np.concatenate(arrays) for name, arrays in both.items()}
-    return Details.of_rows(rows["pairs"], rows.get("times"), rows.get("amounts"))  # type: ignore[arg-type]
+    return Details.of_rows(rows["pairs"], rows.get("times"), rows.get("amounts"))

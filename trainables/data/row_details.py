@@ -71,4 +71,4 @@ def _part_of_each_row(
         start = np.full(owner.max(initial=0) + 1, np.inf)
         np.minimum.at(start, owner[part >= index], times[part >= index])
         later += times > start[owner]
-    return np.where(part < 0, part, np.maximum(part, later))
+    return np.where(part < 0, part, np.maximum(part, later)).astype(np.int8)

@@ -34,7 +34,7 @@ def break_down(train: Pairs, held: Pairs, outcome: Outcome) -> Breakdown:
     found = outcome.found()
     items, wanted = np.unique(held[:, 1], return_counts=True)
     popularity = np.bincount(train[:, 1], minlength=items.max() + 1)[items]
-    found = np.pad(found, (0, max(0, items.max() + 1 - len(found))))[items]
+    found = np.pad(found, (0, max(0, int(items.max()) + 1 - len(found))))[items]
     return {
         "users": _groups(activity, outcome.samples(), np.ones_like(activity)),
         "items": _groups(popularity, found, wanted),

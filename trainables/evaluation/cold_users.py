@@ -18,7 +18,7 @@ def fallback_outcome(
     if not data.serves_cold_users:
         return None
     users, items = data.trained()
-    cold = ~np.pad(users, (0, max(0, held[:, 0].max(initial=0) + 1 - len(users))))
+    cold = ~np.pad(users, (0, max(0, int(held[:, 0].max(initial=0)) + 1 - len(users))))
     if not cold[held[:, 0]].any():
         return None
     places = torch.tensor(np.argsort(fallback_order(data))[:, None], dtype=torch.float32)

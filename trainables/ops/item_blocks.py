@@ -53,5 +53,6 @@ def _clusters(items: Items, places: Tensor, count: int) -> Iterator[Items]:
     shares = np.arange(1 + count // 8, count - count // 8)
     cuts = shares * len(items) // count
     best = np.argmax(along[order].cumsum()[cuts - 1] ** 2 / (cuts * (len(items) - cuts)))
-    yield from _clusters(items[order[: cuts[best]]], places, shares[best])
-    yield from _clusters(items[order[cuts[best] :]], places, count - shares[best])
+    share = int(shares[best])
+    yield from _clusters(items[order[: cuts[best]]], places, share)
+    yield from _clusters(items[order[cuts[best] :]], places, count - share)
