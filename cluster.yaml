@@ -57,7 +57,7 @@ setup_commands:
   - ~/uv/bin/uv venv --allow-existing --python 3.14 ~/venv
   - >-
     ~/uv/bin/uv pip install --python ~/venv ~/graphtune
-    "ray[default,tune]==2.61.0" optuna==5.1.0 torch==2.16.0 torch-geometric==2.8.1 boto3==1.43.11
+    "ray[default,tune]==2.61.0" optuna==5.1.0 torch==2.15.0 torch-geometric==2.8.1 boto3==1.43.11
   - >-
     grep -q RAY_AUTH_MODE ~/.bashrc ||
     echo 'export PATH=~/venv/bin:$PATH RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0' >> ~/.bashrc

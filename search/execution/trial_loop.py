@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pickle import PickleBuffer
 
 import safetensors.torch
 import torch
@@ -19,8 +20,8 @@ from trainables.training.trainer import Trainer, Validation
 _REPORT_SECONDS = 1.0
 # A checkpoint holds five copies of the weights, and is sent and written at about 200 MB a second.
 _COPIES, _SAVED_BYTES_A_SECOND = 5, 200e6
-# A dozen paused runs are kept. With larger checkpoints, one that is promoted starts again.
-_LARGEST_PAUSED_BYTES = 400e6
+# A dozen stopped runs are kept. With larger checkpoints, all but the leader would start again.
+_LARGE_BYTES = 400e6
 # Not even a leading trial is saved more often than this.
 _SOONEST_SAVE_SECONDS = 2.0
 # Validations that are paced by their cost lie at least so many steps apart, if a model's own do.
@@ -31,6 +32,7 @@ def run_trial(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[Tria
     """A failure is a report too: raised, it would cost the worker."""
     clock, seconds = spec.time_limit.budget.clock, 0.0
     reports = _train(spec, data, device)
+    del spec  # it may hold a checkpoint
     while True:
         resumed = clock()
         try:
@@ -51,20 +53,27 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
     device_key = f"device/{device}"
     with watched(spec.longest_call):
         trainer = _prepared(spec, data, device, device_key)
+    spec = replace(spec, checkpoint=None)
     earlier = trainer.curve[-1][2] if trainer.curve else trainer.train_seconds
     sent, sent_step = 0, 0
     sent_at = saved_at = clock()
     size = _COPIES * sum(weight.nbytes for weight in trainer.model.parameters())
     save_seconds = size / _SAVED_BYTES_A_SECOND
+    if large := size > _LARGE_BYTES:  # building it left gaps in the heap, of several times its size
+        runtime.release_memory()
     soon = max(_SOONEST_SAVE_SECONDS, save_seconds / policy.CHECKPOINT_SHARE)
 
     def out_of_time() -> bool:
         return limit.is_used_up(trainer) or limit.is_reached(trainer, save_seconds)
 
+    def leads() -> bool:
+        return bool(budget.timed and trainer.best and trainer.best.score >= spec.to_lead)
+
     def checkpoint_due() -> bool:
-        leads = budget.timed and trainer.best and trainer.best.score >= spec.to_lead
         waited = clock() - saved_at
-        return waited >= budget.checkpoint_every or bool(leads and waited >= soon)
+        # Saving a large model as often as a small one would take much of a timed search.
+        usual = max(budget.checkpoint_every, soon * (large and budget.timed))
+        return waited >= usual or (leads() and waited >= soon)
 
     def report_due() -> bool:
         return clock() - sent_at > _REPORT_SECONDS or checkpoint_due()
@@ -79,10 +88,10 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
         checkpoint, best, tuned, level_score = None, trainer.best, dict[str, float](), None
         if ended == "cut":
             ended = "paused" if limit.is_used_up(trainer) else "time"
-        kept = ended == "time" or (ended == "paused" and size <= _LARGEST_PAUSED_BYTES)
+        kept = (ended == "time" and leads()) if large else ended in ("time", "paused")
         resumable = kept and best and best.score >= spec.to_resume
         if trainer.optimizer and (resumable or (not ended and checkpoint_due())):
-            if size > _LARGEST_PAUSED_BYTES:  # its copies would come on top of a step's arrays
+            if large:  # its copies would come on top of a step's arrays
                 runtime.release_memory()
             checkpoint = safetensors.torch.save(trainer.checkpoint() | {device_key: torch.zeros(1)})
         if ended:
@@ -97,7 +106,7 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
             level_score=level_score,
             tuned=tuned,
             weights=weights,
-            checkpoint=checkpoint,
+            checkpoint=PickleBuffer(checkpoint) if checkpoint else None,
             seconds=earlier,
             closing_seconds=trainer.closing_seconds(),
             step_seconds=trainer.step_seconds(),

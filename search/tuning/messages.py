@@ -4,7 +4,7 @@ Tune takes the `repr` of every result, which for a large model's bytes would tak
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Buffer, Mapping
 from dataclasses import dataclass, field
 
 from search.tuning.pruner import Pruner, TimeLimit
@@ -54,7 +54,8 @@ class TrialReport:
     level_score: float | None = None
     tuned: dict[str, float] = field(default_factory=dict)
     weights: bytes | None = field(default=None, repr=False)
-    checkpoint: bytes | None = field(default=None, repr=False)
+    # Ray passes a `PickleBuffer` through shared memory, and copies `bytes` several times.
+    checkpoint: Buffer | None = field(default=None, repr=False)
     seconds: float
     closing_seconds: float = 0.0
     step_seconds: float = 0.0
