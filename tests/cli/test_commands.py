@@ -144,7 +144,8 @@ def test_train_prints_one_json_object(command):
     code, out, _ = command(train, "--model gcn --data sample --set epochs=5 lr=0.02 --json")
     result = json.loads(out)
     assert (code, result["epochs"], result["params"]["lr"]) == (0, 5, 0.02)
-    assert result["valid"].keys() == result["test"].keys() == {"auc", "ap", "hits@20", "mrr"}
+    assert result["valid"].keys() == {"auc", "ap", "hits@20", "mrr"}
+    assert result["test"].keys() == {*result["valid"], "recall@10", "ndcg@10", "coverage@10"}
     assert result["train_seconds"] > 0
 
 

@@ -52,16 +52,18 @@ def test_climbing_finds_a_peak_to_within_a_step(peak):
 
 @pytest.mark.parametrize("name", [n for n in model_names() if find_model(n).Params.in_scorer()])
 def test_a_scorers_parameter_changes_the_score_and_not_the_training(name, samples):
-    data, params = samples["recommend"].training, find_model(name).Params
+    kind = find_model(name)
+    data, params = samples[kind.task].training, kind.Params
+    quick = {"loss": "softmax", "embedding_dim": 8, "lr": 0.05, "trees": 5, "examples": 300}
+    quick = {key: value for key, value in quick.items() if key in params.model_fields}
     for key in params.in_scorer():
         value = params.domains()[key].high
         plain, other = (
-            make_trainer(name, data, loss="softmax", embedding_dim=8, lr=0.05, **changed)
-            for changed in ({}, {key: value})
+            make_trainer(name, data, **quick, **changed) for changed in ({}, {key: value})
         )
         for trainer in plain, other:
-            trainer.train(8)
+            trainer.train(min(8, trainer.last_step))
             trainer.validate()
-        assert torch.equal(plain.model.embedding, other.model.embedding)
+        torch.testing.assert_close(plain.best_weights, other.best_weights, rtol=0, atol=0)
         assert plain.best.scores != other.best.scores
         assert plain.rescore({key: value}).scores == other.best.scores

@@ -44,7 +44,7 @@ class Walks:
         for first in range(0, users, size):
             # The first step needs only the items that these users have.
             few = histories[first : first + size]
-            own = np.unique(np.append(few.indices, 0))
+            own = np.union1d(few.indices, np.zeros(1, np.int64))
             onward = SparseMatrix.from_scipy(by_item[own].T.tocsr(), device)
             rows = torch.tensor(few[:, own].T.toarray()).to(back.values)
             had = torch.tensor(own, device=device)

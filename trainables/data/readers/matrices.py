@@ -32,7 +32,7 @@ def read_array(file: File, wanted: str | None, usual: re.Pattern[str]) -> tuple[
         require_room(unzipped_size(file) * 4, file.name)
         stream = io.BytesIO(file.content)
         if file.suffix == ".mat":
-            arrays = scipy.io.loadmat(stream)
+            arrays = scipy.io.loadmat(stream, spmatrix=False)
         elif isinstance(arrays := np.load(stream, allow_pickle=False), np.ndarray):
             arrays = {file.name: arrays}
         elif "format" in arrays:
