@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.helpers import as_set, make_trainer
+from tests.helpers import as_set, make_trainer, network_with_hubs
 from trainables.evaluation.users import FEWEST_USERS, of_some_users, user_count, users_within
 from trainables.models import find_model, model_names
 from trainables.params import Range
@@ -53,7 +53,9 @@ def test_climbing_finds_a_peak_to_within_a_step(peak):
 @pytest.mark.parametrize("name", [n for n in model_names() if find_model(n).Params.in_scorer()])
 def test_a_scorers_parameter_changes_the_score_and_not_the_training(name, samples):
     kind = find_model(name)
-    data, params = samples[kind.task].training, kind.Params
+    # The sample graph has too few nodes without an edge.
+    data = network_with_hubs(900) if kind.task == "link" else samples["recommend"].training
+    params = kind.Params
     quick = {"loss": "softmax", "embedding_dim": 8, "lr": 0.05, "trees": 5, "examples": 300}
     quick = {key: value for key, value in quick.items() if key in params.model_fields}
     for key in params.in_scorer():
