@@ -65,9 +65,13 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
     # Ray's workers would give way to any other busy process, and get a few percent of a core.
     # Those that it starts ahead of time would have a thread of NumPy's on every core.
     fair = {"RAY_worker_niceness": "0", "OPENBLAS_NUM_THREADS": "1"}
+    # glibc's caches of small blocks keep freed tensors from merging, and a large model then takes
+    # twice its memory. They can be switched off only before a process starts.
+    tunables = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+    compact = {"GLIBC_TUNABLES": os.environ.get("GLIBC_TUNABLES", tunables)}
     with (
         ExitStack() as stack,
-        variables(fair),
+        variables(fair | compact),
         variables(confined | ({"CUDA_VISIBLE_DEVICES": ",".join(gpus.ids)} if gpus.ids else {})),
         # Ray read these two from the environment when it was imported. With the second, under
         # `uv run`, each worker would install packages from the network.

@@ -20,7 +20,7 @@ from trainables.training.trainer import Trainer, Validation
 _REPORT_SECONDS = 1.0
 # A checkpoint holds five copies of the weights, and is sent and written at about 200 MB a second.
 _COPIES, _SAVED_BYTES_A_SECOND = 5, 200e6
-# A dozen stopped runs are kept. With larger checkpoints, all but the leader would start again.
+# A dozen stopped runs are kept. With larger checkpoints, only the best of each level is.
 _LARGE_BYTES = 400e6
 # Not even a leading trial is saved more often than this.
 _SOONEST_SAVE_SECONDS = 2.0
@@ -66,14 +66,12 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
     def out_of_time() -> bool:
         return limit.is_used_up(trainer) or limit.is_reached(trainer, save_seconds)
 
-    def leads() -> bool:
-        return bool(budget.timed and trainer.best and trainer.best.score >= spec.to_lead)
-
     def checkpoint_due() -> bool:
+        leads = budget.timed and trainer.best and trainer.best.score >= spec.to_lead
         waited = clock() - saved_at
         # Saving a large model as often as a small one would take much of a timed search.
         usual = max(budget.checkpoint_every, soon * (large and budget.timed))
-        return waited >= usual or (leads() and waited >= soon)
+        return waited >= usual or bool(leads and waited >= soon)
 
     def report_due() -> bool:
         return clock() - sent_at > _REPORT_SECONDS or checkpoint_due()
@@ -88,8 +86,8 @@ def _train(spec: TrialSpec, data: TrainingData, device: str) -> Iterator[TrialRe
         checkpoint, best, tuned, level_score = None, trainer.best, dict[str, float](), None
         if ended == "cut":
             ended = "paused" if limit.is_used_up(trainer) else "time"
-        kept = (ended == "time" and leads()) if large else ended in ("time", "paused")
-        resumable = kept and best and best.score >= spec.to_resume
+        least = max(spec.to_resume, spec.to_confirm) if large else spec.to_resume
+        resumable = ended in ("time", "paused") and best and best.score >= least
         if trainer.optimizer and (resumable or (not ended and checkpoint_due())):
             if large:  # its copies would come on top of a step's arrays
                 runtime.release_memory()
