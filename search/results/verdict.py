@@ -112,11 +112,11 @@ def _against_lists(summary: Summary) -> Iterator[str]:
 def _against_default(summary: Summary, config: SearchConfig) -> Iterator[str]:
     found = summary["confirmation"]
     if not (default := found["default"]):
-        yield "The published default has no test score to compare with: it failed, or had no time."
+        yield "The model's default has no test score to compare with: it failed, or had no time."
         return
-    name = f"the published {default['model']} default"
+    name = f"the {default['model']} default"
     if default["moved"]:
-        name = f"the {default['model']} default with your settings"
+        name += " with your settings"
     if not (gap := found["against"].get("default")):
         yield f"The winner is {name}: the search found nothing better."
         return

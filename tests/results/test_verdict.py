@@ -67,8 +67,8 @@ def words(searched, **changes):
         ({"ease": LEVEL}, "within noise of the baseline ease"),
         ({"itemknn": BEHIND}, "loses to the baseline itemknn"),
         ({"ease": (-0.9, 0.1, -1)}, "behind the baseline ease on each seed"),
-        ({"default": LEVEL}, "within noise of the published lightgcn default"),
-        ({"default": BEHIND}, "loses to the published"),
+        ({"default": LEVEL}, "within noise of the lightgcn default"),
+        ({"default": BEHIND}, "loses to the lightgcn default"),
         (
             {"params": {"lr": 0.099, "layers": 1}},
             "edge of the space in lr=0.099 (top), layers=1 (b",
@@ -108,9 +108,9 @@ def test_no_win_is_claimed_over_a_rival_that_was_cut_short(searched):
         summary["baseline_tuning"]["ease"]["cut_short"] = [1, 7]
 
     said = words(searched, change=cut)
-    assert "beats the published" not in said and "beats the baseline ease" not in said
+    assert "beats the lightgcn default" not in said and "beats the baseline ease" not in said
     assert "cut short at epoch" in said and "only 1 of its 7 settings" in said
-    assert "loses to the published" in words(searched, change=cut, default=BEHIND)
+    assert "loses to the lightgcn default" in words(searched, change=cut, default=BEHIND)
 
 
 def test_a_default_that_had_only_its_allowance_is_no_rival_and_its_command_runs(
@@ -144,7 +144,7 @@ def test_no_edge_is_named_where_nothing_lies_beyond_or_the_value_has_no_effect(s
     assert "edge" not in words(searched, params=params)
 
 
-def test_a_default_that_settings_have_moved_is_not_called_published(searched):
+def test_a_default_that_settings_have_moved_says_so(searched):
     assert "the lightgcn default with your settings" in " ".join(searched[0].verdict)
     assert searched[0].summary["confirmation"]["default"]["moved"] == QUICK
 
