@@ -134,14 +134,6 @@ class Learner(Model):
         """Validating more often than this would cost more than it tells."""
         return 1
 
-    def can_be_replayed(self) -> bool:
-        """Whether a GPU may record `backward` once, and repeat it without running its Python.
-
-        Not for a model file: a counter or a branch in it would be frozen, and nothing would say so.
-        """
-        built_in = type(self).__module__.startswith("trainables.models.")
-        return built_in and getattr(self.params, "backend", None) != "torch-sparse"
-
     def rate(self, dropout: float) -> float:
         return dropout if self.training else 0.0
 

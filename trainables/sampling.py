@@ -10,9 +10,6 @@ from torch import Tensor
 
 from trainables.data.dataset import Pairs
 
-# On a GPU, drawing one batch takes as many launches as drawing many.
-_BATCHES_AT_ONCE = 64
-
 
 def below(limits: Tensor, rng: torch.Generator) -> Tensor:
     """A uniform whole number in `[0, limit)` for each limit."""
@@ -60,12 +57,12 @@ class TripleSampler:
             )
             drawn = self.active[draws]
             entries = self.start[drawn] + below(self.degree[drawn], rng)
-        for part in entries.split(batch_size * (1 if entries.is_cpu else _BATCHES_AT_ONCE)):
-            if part.is_cpu:  # in order, the look-ups below run several times faster
-                part.numpy().sort()
-            user, item = self.user.index_select(0, part), self.item.index_select(0, part)
+        for batch in entries.split(batch_size):
+            if batch.is_cpu:  # in order, the look-ups below run several times faster
+                batch.numpy().sort()
+            user, item = self.user.index_select(0, batch), self.item.index_select(0, batch)
             lacking = [self._lacking(user) + self.users] if negatives else []
-            yield from torch.stack([user, item + self.users, *lacking]).split(batch_size, dim=1)
+            yield torch.stack([user, item + self.users, *lacking])
 
     def any_items(self, count: int) -> Tensor:
         """Drawn uniformly, whoever has them."""

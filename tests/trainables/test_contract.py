@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 import torch
 
-from tests.helpers import SLOW_MODEL, as_set, make_trainer, network_with_hubs, to_dense
+from tests.helpers import as_set, make_trainer, network_with_hubs, to_dense
 from trainables.data.dataset import HeldOut
 from trainables.errors import DivergedError
 from trainables.model import Learner
@@ -150,41 +150,13 @@ def test_every_back_end_gives_the_same_gradients(name, dataset, backend, batch, 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_a_cuda_step_never_waits_for_the_host(name, dataset):
     trainer = make_trainer(name, dataset.training, "cuda", **noisy(name))
-    trainer.train(2 * trainer.model.steps_per_epoch)
+    trainer.take_step()
     torch.cuda.set_sync_debug_mode("error")
     try:
         losses = [trainer.take_step() for _ in range(15)]
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert torch.stack(losses).isfinite().all()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("start", [False, True], ids=["published", "first start"])
-def test_replayed_cuda_steps_are_the_steps_themselves(name, dataset, start, monkeypatch):
-    settings = (find_model(name).Params.presets[0] if start else {}) | noisy(name)
-    settings |= {"lr_halving": 3, "averaging": True}
-    settings |= {"batch_size": 1500} if find_model(name).task == "recommend" else {}
-    replayed, resumed = (make_trainer(name, dataset.training, "cuda", **settings) for _ in range(2))
-    monkeypatch.setattr(Learner, "can_be_replayed", lambda self: False)
-    plain = make_trainer(name, dataset.training, "cuda", **settings)
-    end = 3 * plain.model.steps_per_epoch + 6
-    replayed.train(end - 4)
-    replayed.validate()
-    resumed.restore(safetensors.torch.load(safetensors.torch.save(replayed.checkpoint())))
-    for trainer in (replayed, resumed, plain):
-        trainer.train(end)
-    assert replayed.optimizer._graphs._recorded
-    expected = plain.model.vectors()
-    for trainer in (replayed, resumed):
-        assert torch.equal(trainer.model.rng.get_state(), plain.model.rng.get_state())
-        assert (trainer.model.vectors() - expected).norm() < 2e-3 * expected.norm()
-
-
-def test_a_model_file_is_never_replayed(samples):
-    data = samples["recommend"].training
-    own = Recipe(model="slow", code=SLOW_MODEL, params={}, metric="recall@20", seed=0).build(data)
-    assert make_trainer("mf", data).model.can_be_replayed() and not own.can_be_replayed()
 
 
 def test_a_refit_that_is_cut_gives_way_to_the_trials_weights(name, dataset):

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import islice
 
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from trainables.model import Learner
-from trainables.training.cuda_graphs import CudaGraphs
 
 # The average takes this many times 1/t of step t: it leans on the last fifth or so of the run.
 _RECENCY = 5
@@ -25,34 +23,21 @@ class Optimizer:
         self._latest = [w.detach().clone() for w in self.adam.weights if model.params.averaging]
         self._batches: Iterator[Tensor] = iter(())
         self._epoch_rng = model.rng.get_state()
-        self._graphs = None
-        if model.device.type == "cuda" and model.can_be_replayed():
-            self._graphs = CudaGraphs(model.rng)
-            # A recorded step would keep the numbers that it was recorded with.
-            self._lr, self._share = torch.zeros(2, device=model.device, dtype=torch.float32)
 
     def take(self, step: int) -> Tensor:
         """Take the step that follows `step` others, and return its loss."""
         model, params = self.model, self.model.params
         if step % model.steps_per_epoch == 0:
             self._epoch_rng, self._batches = model.rng.get_state(), model.batches()
-        batch = next(self._batches)
-        lr = params.lr / (1 + step / params.lr_halving) if params.lr_halving else params.lr
-        share = _RECENCY / (step + _RECENCY)
-        if self._graphs is None:
-            return self._descend(lr, share, batch)
-        descend = partial(self._descend, self._lr.fill_(lr), self._share.fill_(share))
-        return self._graphs.run(descend, batch)
-
-    def _descend(self, lr: float | Tensor, share: float | Tensor, batch: Tensor) -> Tensor:
-        """`share` is that of the new weights in the average."""
         self._swap()
-        loss = self.model.backward(batch)
-        self.adam.lr = lr
+        loss = model.backward(next(self._batches))
+        self.adam.lr = (
+            params.lr / (1 + step / params.lr_halving) if params.lr_halving else params.lr
+        )
         self.adam.step()
         self._swap()
         for weight, latest in zip(self.adam.weights, self._latest, strict=False):
-            weight.data.lerp_(latest, share)
+            weight.data.lerp_(latest, _RECENCY / (step + _RECENCY))
         return loss
 
     def _swap(self) -> None:
@@ -80,8 +65,7 @@ class Adam:
     """Fused. `torch.optim.Adam` would import the compiler stack: seconds for each worker."""
 
     def __init__(self, weights: Iterable[Tensor], lr: float, beta1: float = 0.9) -> None:
-        self.weights, self.beta1 = list(weights), beta1
-        self.lr: float | Tensor = lr
+        self.weights, self.lr, self.beta1 = list(weights), lr, beta1
         self.means = [torch.zeros_like(weight) for weight in self.weights]
         self.squares = [torch.zeros_like(weight) for weight in self.weights]
         self.steps = [weight.new_zeros((), dtype=torch.float32) for weight in self.weights]
