@@ -34,7 +34,7 @@ def gpu(bench: Bench) -> None:
 _USUAL = [training.steps, training.shapes, training.backends, training.scale]
 _USUAL += [reading.reading, searches.overhead, searches.gowalla, searches.quality]
 _LONG = [searches.warprec, records.movielens, records.links, gpu]
-_LONG += [records.auto_on_gowalla, records.ngcf_on_gowalla, training_free.training_free]
+_LONG += [records.published_splits, records.ngcf_on_gowalla, training_free.training_free]
 _LONG += [records.structure, records.link_lists, records.given_non_edges]
 _LONG += [presets.presets, serving.histories, serving.all_lists, weekly.weekly]
 # These import Ray or Optuna, which the `gpu` suite does without.

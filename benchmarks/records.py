@@ -80,12 +80,10 @@ def given_non_edges(bench: Bench) -> None:
         print(f"{name}: {result['model']}, test {result['test'][result['metric']]:.4f}", flush=True)
 
 
-def auto_on_gowalla(bench: Bench) -> None:
-    """auto for an hour, and its best LightGCN trained again."""
-    run, out = search(bench, "auto", real("gowalla"), "--time", "1h")
-    _show("auto", run)
-    again = ("search.train", out / "best-lightgcn.yaml", "--threads", 2, "--json")
-    _show("its lightgcn", command(*again))
+def published_splits(bench: Bench) -> None:
+    """auto for fifteen minutes on Yelp2018, and for ten on Gowalla."""
+    for data, time in (("yelp2018", "15m"), ("gowalla", "10m")):
+        _show(data, search(bench, "auto", real(data), "--time", time)[0])
 
 
 def ngcf_on_gowalla(bench: Bench) -> None:
