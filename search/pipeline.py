@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from search.config import policy
-from search.config.affordable import affordable_spaces, worker_memory
+from search.config.affordable import affordable_spaces, most_workers, worker_memory
 from search.config.budget import Budget
 from search.config.migration import migrate
 from search.config.search_config import SearchConfig
@@ -34,7 +34,6 @@ from search.tuning.result import StopReason, TuningResult
 from search.tuning.scheduler import Scheduler
 from trainables.errors import SearchError
 from trainables.log import log
-from trainables.memory import total_memory
 
 
 def run_search(
@@ -254,7 +253,7 @@ class Pipeline:
         memory = worker_memory(self.config, self.spaces)
         return Demand(
             memory=memory,
-            most_on_cpus=math.inf if self.machines.address else max(1, total_memory() // memory),
+            most_on_cpus=math.inf if self.machines.address else most_workers(memory),
             uses_gpus=any(self.config.models[model].kind.uses_device for model in self.spaces),
         )
 

@@ -47,6 +47,11 @@ def worker_memory(config: SearchConfig, spaces: Mapping[str, Space]) -> int:
     return max(own) + sum(kept.values())
 
 
+def most_workers(memory: int) -> int:
+    """How many workers of so many bytes this machine holds."""
+    return max(1, int(_MEMORY_SHARE * total_memory() // memory))
+
+
 def _within_memory(config: SearchConfig, name: str) -> Space:
     """The range that costs the most is cut short, again and again, until the largest trial fits."""
     space = whole = config.models[name].space

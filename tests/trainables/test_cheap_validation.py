@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tests.helpers import as_set, make_trainer, network_with_hubs
+from trainables.data.dataset import HeldOut, Interactions
 from trainables.evaluation.users import FEWEST_USERS, of_some_users, user_count, users_within
 from trainables.models import find_model, model_names
 from trainables.params import Range
@@ -69,3 +70,12 @@ def test_a_scorers_parameter_changes_the_score_and_not_the_training(name, sample
         torch.testing.assert_close(plain.best_weights, other.best_weights, rtol=0, atol=0)
         assert plain.best.scores != other.best.scores
         assert plain.rescore({key: value}).scores == other.best.scores
+
+
+@pytest.mark.parametrize(("held_out", "expected"), [(2, 2000), (40, 1000)])
+def test_fewer_users_tune_the_scorer_where_each_has_many_pairs(held_out, expected):
+    users = np.arange(3000, dtype=np.int32)
+    valid = np.stack([users.repeat(held_out), np.tile(users[:held_out], 3000)], 1)
+    train = np.stack([users, 100 + users % 50], 1)
+    data = Interactions(users=3000, items=150, train=train, valid=HeldOut(valid))
+    assert make_trainer("popularity", data).validator.fewer_than(None) == expected

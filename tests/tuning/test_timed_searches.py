@@ -5,7 +5,7 @@ import json
 import pytest
 
 from search import api, train
-from search.config.affordable import affordable_spaces
+from search.config.affordable import affordable_spaces, most_workers
 from search.config.build import build_config
 from search.storage.study import read_journal
 from tests.launching import trials
@@ -50,3 +50,8 @@ def test_a_long_trial_shows_progress_in_a_log(no_ray, monkeypatch, capsys):
     fixed = {"embedding_dim": 4, "epochs": 200, "patience": 0}
     api.search("mf", "sample", trials=1, set=fixed, baselines=False, confirm_seeds=0)
     assert "0 of 1 trials done, 1 running" in capsys.readouterr().err
+
+
+def test_workers_leave_memory_for_the_driver_and_checkpoints(monkeypatch):
+    monkeypatch.setattr("search.config.affordable.total_memory", lambda: 24)
+    assert [most_workers(size) for size in (3, 9, 11, 30)] == [6, 2, 1, 1]

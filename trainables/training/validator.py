@@ -13,6 +13,8 @@ from trainables.scoring import Scorer
 
 # Enough to tell how long a validation would take.
 _TIMED_USERS = 512
+# Users with many held-out pairs each are enough once they have so many in all.
+_ENOUGH_PAIRS = 20_000
 
 
 class Validator:
@@ -46,7 +48,9 @@ class Validator:
 
     def fewer_than(self, users: int | None) -> int | None:
         """A third as many, if those are still enough."""
-        count = max(FEWEST_USERS, (users or self._everyone) // 3)
+        pairs_a_user = len(self.model.data.valid.pairs) / self._everyone
+        fewest = min(FEWEST_USERS, max(_TIMED_USERS, int(_ENOUGH_PAIRS / pairs_a_user)))
+        count = max(fewest, (users or self._everyone) // 3)
         return count if count < (users or self._everyone) else users
 
     def time(self) -> None:
