@@ -34,14 +34,11 @@ def movielens(bench: Bench) -> None:
 
 
 def links(bench: Bench) -> None:
-    """gcn for two minutes on each of five splits of CiteSeer and Cora."""
+    """auto for a minute on each of two splits of CiteSeer and Cora."""
     for data in ("citeseer", "cora"):
-        scores = []
-        for seed in range(5):
-            run, _ = search(bench, "gcn", data, "--time", "120s", "--split-seed", seed)
+        for seed in range(2):
+            run, _ = search(bench, "auto", data, "--time", "60s", "--split-seed", seed)
             _show(f"{data}, split {seed}", run)
-            scores.append(run.result["test"]["auc"])
-        print(f"{data}: mean test AUC {mean(scores):.4f}", flush=True)
 
 
 def structure(bench: Bench) -> None:
