@@ -28,9 +28,9 @@ def _show(name: str, run: Run) -> None:
 
 
 def movielens(bench: Bench) -> None:
-    """auto and lightgcn for three minutes each."""
-    for model in ("auto", "lightgcn"):
-        _show(model, search(bench, model, real("movielens-small-split"), "--time", "3m")[0])
+    """auto for three minutes, and lightgcn for one."""
+    for model, time in (("auto", "3m"), ("lightgcn", "60s")):
+        _show(model, search(bench, model, real("movielens-small-split"), "--time", time)[0])
 
 
 def links(bench: Bench) -> None:
