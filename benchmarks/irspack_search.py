@@ -36,4 +36,5 @@ for kind in irspack.IALSRecommender, irspack.RP3betaRecommender, irspack.CosineK
 _, kind, params, _ = min(found, key=lambda one: one[0])  # irspack minimises the negated score
 recall = evaluator(test).get_score(kind(train + valid, **params).learn())["recall"]
 result = {"model": kind.__name__, "trials": sum(one[3] for one in found), "recall@20": recall}
+print()  # ends the line of irspack's progress bar
 print(json.dumps(result | {"seconds": time.perf_counter() - started}))
