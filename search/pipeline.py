@@ -1,7 +1,6 @@
 """A whole search: tune, select, and write the results. Only this file knows all the steps."""
 
 import math
-import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from search.config.migration import migrate
 from search.config.search_config import SearchConfig
 from search.config.space import Space
 from search.execution.resources import Demand, Machines
+from search.execution.signals import catching_signals
 from search.execution.workers import Workers, connect
 from search.results.progress import ProgressLog
 from search.results.publishing import Publisher
@@ -299,17 +299,3 @@ def shared_workers(machines: Machines, pipelines: Sequence[Pipeline]) -> Iterato
     uses_gpus = any(demand.uses_gpus for demand in demands)
     with connect(machines, replace(largest, uses_gpus=uses_gpus)) as workers:
         yield workers
-
-
-@contextmanager
-def catching_signals() -> Iterator[threading.Event]:
-    interrupted = threading.Event()
-    # Only the main thread gets signals, or may ask for them.
-    main = threading.current_thread() is threading.main_thread()
-    kinds = (signal.SIGINT, signal.SIGTERM) if main else ()
-    before = [signal.signal(kind, lambda *_: interrupted.set()) for kind in kinds]
-    try:
-        yield interrupted
-    finally:
-        for kind, handler in zip(kinds, before, strict=True):
-            signal.signal(kind, handler)

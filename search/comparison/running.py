@@ -14,7 +14,8 @@ from search.config import policy
 from search.config.budget import Budget
 from search.config.space import Space
 from search.execution.resources import Machines
-from search.pipeline import Pipeline, catching_signals, claimed, shared_workers
+from search.execution.signals import catching_signals
+from search.pipeline import Pipeline, claimed, shared_workers
 from search.results.tracking.tracker import tracking
 from search.storage.files import read_json, write_json
 from search.storage.folder import Folder, locked

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from search.config.options import refused
-from trainables.data.build import why_untrainable, why_untunable
+from trainables.data.adequacy import why_untrainable, why_untunable
 from trainables.data.dataset import Dataset, Task
 from trainables.data.datasets.download import UnavailableError
 from trainables.data.load import DEFAULT_DATA, load

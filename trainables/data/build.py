@@ -17,7 +17,6 @@ from trainables.data.dataset import (
     Network,
     Pairs,
     Survey,
-    TrainingData,
     distinct,
     keys_of,
     no_pairs,
@@ -36,9 +35,7 @@ from trainables.errors import InputError
 
 # Sparse matrices here have 32-bit indices, and each pair is stored in both directions.
 MAX_PAIRS = 10**9
-MIN_PAIRS = 10
 SIDES_IGNORED = "the graph looks as if it had two sides, and is read as one (--no-bipartite)"
-_NOTHING_LACKING = "too little data to learn from: every user has every item"
 
 Features = Callable[[pd.Index], tuple[pd.Index, csr_array]]
 
@@ -206,39 +203,6 @@ def _unwanted(
     ]
     pairs = np.concatenate([no_pairs(), *found])
     return distinct(pairs[(pairs >= 0).all(axis=1)])
-
-
-def why_untrainable(data: TrainingData) -> str | None:
-    if (pairs := data.train_size) < MIN_PAIRS:
-        return f"too little data: {pairs} distinct pairs, where {MIN_PAIRS} is the least"
-    return _NOTHING_LACKING if isinstance(data, Interactions) and _lack_nothing(data) else None
-
-
-def _lack_nothing(data: Interactions) -> bool:
-    degrees = np.bincount(data.train[:, 0], minlength=data.users)
-    return not ((degrees > 0) & (degrees < data.items)).any()
-
-
-def why_untunable(dataset: Dataset) -> str | None:
-    data, test = dataset.training, dataset.test
-    pairs = data.train_size + len(data.valid.pairs) + len(test.pairs)
-    if pairs < MIN_PAIRS:
-        return f"too little data to split: {pairs} distinct pairs, where {MIN_PAIRS} is the least"
-    parts = {"train": data.train_size, "validation": len(data.valid.pairs), "test": len(test.pairs)}
-    for name, size in parts.items():
-        if not size:
-            return f"too little data: the {name} part has no pairs of its own"
-    if isinstance(data, Interactions):
-        if _lack_nothing(data):
-            return _NOTHING_LACKING
-        if not data.trained()[0][data.valid.pairs[:, 0]].any():
-            return "too little data to tune on: no validation user has a training pair"
-    elif dataset.source.non_edges == "given":
-        if not (len(data.valid.negatives) and len(test.negatives)):
-            return "too few non-edges are given: validation and test each need some"
-    elif any(len(held.negatives) < len(held.pairs) for held in (data.valid, test)):
-        return "the graph is too dense: it has fewer non-edges than held-out edges"
-    return None
 
 
 def _three_parts(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from trainables.data.build import why_untunable
+from trainables.data.adequacy import why_untunable
 from trainables.data.dataset import Dataset
 from trainables.data.source import Source
 

@@ -13,8 +13,8 @@ from trainables.scoring import Scorer
 
 # Enough to tell how long a validation would take.
 _TIMED_USERS = 512
-# Users with many held-out pairs each are enough once they have so many in all.
-_ENOUGH_PAIRS = 20_000
+# Users with many held-out pairs each are enough once they have so many in all, if they are so many.
+_ENOUGH_PAIRS, _FEWEST_BUSY_USERS = 20_000, 512
 
 
 class Validator:
@@ -49,7 +49,7 @@ class Validator:
     def fewer_than(self, users: int | None) -> int | None:
         """A third as many, if those are still enough."""
         pairs_a_user = len(self.model.data.valid.pairs) / self._everyone
-        fewest = min(FEWEST_USERS, max(_TIMED_USERS, int(_ENOUGH_PAIRS / pairs_a_user)))
+        fewest = min(FEWEST_USERS, max(_FEWEST_BUSY_USERS, int(_ENOUGH_PAIRS / pairs_a_user)))
         count = max(fewest, (users or self._everyone) // 3)
         return count if count < (users or self._everyone) else users
 

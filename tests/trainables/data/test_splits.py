@@ -8,7 +8,7 @@ import torch
 
 from tests.helpers import as_set, make_trainer, random_pairs
 from tests.reading import ROWS, named, parts, read, text
-from trainables.data.build import why_untunable
+from trainables.data.adequacy import why_untunable
 from trainables.data.dataset import HeldOut, Interactions
 from trainables.data.source import Source
 from trainables.data.splits import deal
