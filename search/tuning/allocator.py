@@ -17,6 +17,8 @@ from search.tuning.sampler import Sampler
 _STALE_TRIALS = 3
 # A model without presets draws from its whole space until so many trials have scores.
 _SCATTERED_TRIALS = 6
+# A short run of a good model reaches about this share of a finished one's score.
+_WITHIN_REACH = 0.75
 
 
 class Allocator:
@@ -58,15 +60,16 @@ class Allocator:
         running: Collection[Trial],
         level: int | None = None,
         *,
+        seconds: float = 0.0,
         default_due: bool = True,
         screening: bool = False,
         bold: bool = True,
     ) -> Trial:
         """For a run at this level of a timed search. While `screening`, width is the level's.
 
-        Unless it is `bold`, a draw stays near a leader.
+        A learner would train for `seconds`. Unless it is `bold`, a draw stays near a leader.
         """
-        model = self._next_model(running, level is not None, default_due)
+        model = self._next_model(running, None if level is None else seconds, default_due)
         default, left = self.spaces[model].first_points[0], self._left[model]
         presets = [one for one in self._untried[model] if one != default]
         due = default_due and self._wants_default(model)
@@ -130,7 +133,8 @@ class Allocator:
         leader = self.leaderboard.leader
         return len(self.spaces) == 1 or (leader is not None and leader.model == model)
 
-    def _next_model(self, running: Collection[Trial], timed: bool, defaults: bool) -> str:
+    def _next_model(self, running: Collection[Trial], seconds: float | None, defaults: bool) -> str:
+        """With no `seconds` for a run, models share out trials instead of time."""
         models = self.open_models()
         for model in sorted(models, key=lambda model: not self.spaces[model].earlier_winner):
             if not self._begun[model]:
@@ -148,15 +152,25 @@ class Allocator:
             place = alike.index(model) if model in alike else len(alike)
             patience = _STALE_TRIALS * max(1, len(self.spaces[model].varied))
             share = GROWTH**-place / (1 + (self._stale[model] / patience) ** 2)
-            used = self._used(model, running) if timed else self._begun[model] + 1
+            share *= self._nearness(model)
+            used = self._begun[model] + 1.0
+            if seconds is not None:
+                used = self._used(model, running, seconds * (model in self.learners))
             # A model whose first trial still runs has an unknown rank and cost.
             return not self._seconds[model], used / share
 
         return min(models, key=claim)
 
-    def _used(self, model: str, running: Collection[Trial]) -> float:
-        """The seconds that the model's new configurations will have had, with one more."""
+    def _nearness(self, model: str) -> float:
+        """1, or less for a model far behind the leader, which loses up to three places."""
+        own, best = self.leaderboard.leaders.get(model), self.leaderboard.leader
+        if not (own and best) or own.result.score >= _WITHIN_REACH * best.result.score:
+            return 1.0
+        return max(own.result.score / (_WITHIN_REACH * best.result.score), 1 / GROWTH) ** 3
+
+    def _used(self, model: str, running: Collection[Trial], least: float) -> float:
+        """The seconds that its new configurations will have had, with one of at `least` so many."""
         seconds = self._seconds[model]
         usual = sum(seconds) / max(1, len(seconds))
         under_way = (max(usual, trial.seconds) for trial in running if trial.model == model)
-        return sum(seconds) + sum(under_way) + usual
+        return sum(seconds) + sum(under_way) + max(usual, least)

@@ -76,6 +76,7 @@ class Ladder:
             number,
             running,
             level,
+            seconds=plan.seconds(level),
             default_due=self._default_is_due(plan, level),
             screening=level < plan.final,
             bold=level == plan.first < plan.final,

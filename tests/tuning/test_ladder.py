@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -53,6 +54,25 @@ class Simulation:
             step_seconds=step,
             ended="paused" if total >= allowed else "time",
         )
+
+
+class Rivals(Simulation):
+    """Each model's scores are multiplied by its factor. A training-free trial takes a second."""
+
+    def __init__(self, open_search, factors, **options):
+        super().__init__(open_search, models=tuple(factors), **options)
+        self.factors = factors
+
+    def train(self, spec):
+        factor = self.factors[spec.recipe.model]
+        if "lr" not in spec.recipe.params:
+            best = Validation(epoch=1, step=1, score=factor, scores={}, train_seconds=0)
+            return 1, TrialReport(
+                curve=[(1, factor, 1)], best=best, weights=b"w", seconds=1, ended="epochs"
+            )
+        seconds, report = super().train(spec)
+        curve = [(epoch, factor * score, at) for epoch, score, at in report.curve]
+        return seconds, replace(report, curve=curve, best=replace(report.best, score=curve[-1][1]))
 
 
 def configurations(trials):
@@ -112,6 +132,22 @@ def test_trials_counts_configurations_however_often_they_run(open_search, count)
     simulation = Simulation(open_search, seconds=120, trials=count)
     assert configurations(simulation.run()) == count
     assert sum(simulation.scheduler.leaderboard.counts.values()) == count
+
+
+def test_a_learner_far_behind_a_filter_gets_few_new_configurations(open_search, tmp_path):
+    def among_the_first_20(factor):
+        factors, folder = {"lightgcn": factor, "filter": 0.3}, tmp_path / str(factor)
+        trials = Rivals(open_search, factors, step_seconds=0.05, seconds=60, folder=folder).run()
+        return sum(trial.model == "lightgcn" for trial in trials[:20])
+
+    assert among_the_first_20(1.3) >= 8 > 3 >= among_the_first_20(0.1) > 0
+
+
+def test_a_trailing_model_whose_runs_were_short_is_not_given_a_long_one(open_search):
+    factors = {"lightgcn": 1, "ngcf": 0.9, "mf": 0.8}
+    simulation = Rivals(open_search, factors, step_seconds=0.05, seconds=120)
+    new = [trial for trial in simulation.run() if trial.continues is None]
+    assert {trial.model for trial in new if (trial.level or 0) >= 2} == {"lightgcn"}
 
 
 def test_no_slot_waits_for_a_level_to_fill(open_search):
