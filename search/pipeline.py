@@ -266,6 +266,7 @@ class Pipeline:
             time_to_share=self.time_to_share,
             baselines=list(self.baselines.found.best.values()),
             slots=capacity.slots_last_seen if capacity else 1,
+            threads=capacity.slot.cpus if capacity else 1,
             on_gpus=bool(capacity and capacity.slot.gpus),
         )
 

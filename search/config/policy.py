@@ -15,6 +15,8 @@ FEWEST_STEPS, ENOUGH_STEPS = 16, 120
 SCREENING_SHARE = 0.58
 # A run at the final level trains for at most this share, so that a refit takes under a quarter.
 FINAL_RUN_SHARE = 0.16
+# If that is too little for so many of the narrowest steps, it may take so many cores of a machine.
+AMPLE_STEPS, FINAL_RUN_CORES = 480, 4
 # Validating takes about this share of a run.
 VALIDATION_SHARE = 0.1
 # A search compares its best runs on as many users as can be ranked in about this time,

@@ -65,6 +65,8 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
     # Ray's workers would give way to any other busy process, and get a few percent of a core.
     # Those that it starts ahead of time would have a thread of NumPy's on every core.
     fair = {"RAY_worker_niceness": "0", "OPENBLAS_NUM_THREADS": "1"}
+    # Threads that spin while they wait make a step three times as slow beside another job.
+    fair["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
     # glibc's caches of small blocks keep freed tensors from merging, and a large model then takes
     # twice its memory. They can be switched off only before a process starts.
     tunables = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"

@@ -209,9 +209,11 @@ class _Bridge(tune.Callback):
             self.free, self.overdue_seconds = 0, 2 * self.overdue_seconds
         if len(self.live) >= slots:
             self.free = 0
-        if self.live and not self.free:
+        if self.live and (not self.free or self.scheduler.must_wait()):
             return None
-        number, spec = self.scheduler.start(self.capacity.slot.cpus, slots)
+        slot, machines = self.capacity.slot, self.capacity.machines
+        poolable = not (machines.address or machines.cpus_per_trial or slot.gpus)
+        number, spec = self.scheduler.start(slot.cpus, slots, poolable=poolable)
         self.live[trial_id], self.free = _Live(number, now, spec), max(0, self.free - 1)
         return spec.recipe.params | {"model": spec.recipe.model, "trial_number": number}
 

@@ -84,7 +84,7 @@ class ProgressLog(Callback):
         leader, running = self.leaderboard.leader, [*self.running.values()]
         total = f" of {budget.trials}" if math.isfinite(budget.trials) else ""
         done = len(self.leaderboard.configurations)
-        parts = [f"{done}{total} trials done", f"{len(running)} running"]
+        parts = [f"{done}{total} trials done", *[f"{len(running)} running"] * bool(running)]
         parts += [f"trial {r.number} at epoch {r.epochs}" for r in running[:2] if r.curve]
         scores = (r.score for r in (leader, *running) if r and not r.is_sampled)
         best = max(filter(None, scores), default=-math.inf)

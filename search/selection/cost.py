@@ -51,8 +51,9 @@ class CostModel:
     store: Store
     time_to_share: float
     baselines: Sequence[Trial] = ()
-    # How many jobs can run at once.
+    # How many jobs can run at once, and on how many threads each.
     slots: int = 1
+    threads: int = 1
     on_gpus: bool = False
 
     @property
@@ -88,8 +89,11 @@ class CostModel:
         """The leading models' best trials, as many as can be blended and exported in this time."""
         ranked = sorted(leaderboard.leaders.values(), key=lambda trial: trial.rank)
         members: list[Trial] = []
-        for trial in ranked if self.config.blend else ():
-            more = [*members, trial]
+        # A trained and a training-free model add more to each other than two of a kind do.
+        unlike = [trial for trial in ranked if trial.seeded != ranked[0].seeded][:1]
+        rest = [trial for trial in ranked[1:] if trial not in unlike]
+        for trial in [*ranked[:1], *unlike, *rest] if self.config.blend else ():
+            more = sorted([*members, trial], key=lambda trial: trial.rank)
             if len(more) <= policy.BLEND_MEMBERS and (
                 not members or self._blending(more) + self.export(_as_one(more)) <= seconds
             ):
@@ -143,7 +147,9 @@ class CostModel:
             self.final(trial),
             self.giving_back(trial, seconds - _START_SECONDS),
         )
-        work = max(testing, giving_back) if self.slots > 1 else testing + giving_back
+        work = (
+            max(testing, giving_back) if self.slots > self._slots(trial) else testing + giving_back
+        )
         return work + _START_SECONDS * self.is_slow(trial)
 
     def is_slow(self, trial: Trial) -> bool:
@@ -168,24 +174,34 @@ class CostModel:
     ) -> Design:
         store, trials = self.store, {r.name: r for r in (*finalists, default) if r}.values()
         training = self._span(
-            r.result.train_seconds + r.closing_seconds
+            seconds
             for r in trials
             for _ in range(store.reruns(r) - store.is_lost(r), reruns * r.seeded)
+            for seconds in self._by_slot(r, r.result.train_seconds + r.closing_seconds)
         )
 
         def tests(trial: Trial) -> list[float]:
             seeds = range(1 + reruns * trial.seeded)
-            return [
-                self.final(trial) for n in seeds if not store.is_tested(trial, n, self.config.refit)
-            ]
+            count = sum(not store.is_tested(trial, n, self.config.refit) for n in seeds)
+            return count * self._by_slot(trial, self.final(trial))
 
         rivals = [seconds for r in (*self.baselines, default) if r for seconds in tests(r)]
         testing = max(
-            self._span([*tests(one), self.giving_back(one, giving_back), *rivals])
+            self._span(
+                [*tests(one), *self._by_slot(one, self.giving_back(one, giving_back)), *rivals]
+            )
             for one in self._may_win(finalists)
         )
         work = training + testing
         return Design(finalists, reruns, work and _START_SECONDS + work)
+
+    def _slots(self, trial: Trial) -> int:
+        """How many slots' cores it trains on."""
+        return min(max(1, trial.threads // self.threads), max(1, self.slots))
+
+    def _by_slot(self, trial: Trial, seconds: float) -> list[float]:
+        """A job of this trial's, and the time that its training takes from other slots."""
+        return [seconds, *[max(0, seconds - trial.closing_seconds)] * (self._slots(trial) - 1)]
 
     def _may_win(self, finalists: list[Trial]) -> list[Trial]:
         """Among the same finalists as last time, the same one wins."""
@@ -215,4 +231,5 @@ def _as_one(members: Sequence[Trial]) -> Trial:
         best=replace(members[0].result, train_seconds=training),
         closing_seconds=sum(trial.closing_seconds for trial in members),
         seeded=any(trial.seeded for trial in members),
+        threads=max(trial.threads for trial in members),
     )

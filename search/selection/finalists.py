@@ -162,7 +162,7 @@ class Selector:
     def _make_blend(self, members: list[Trial], executor: Executor, stop: Stop) -> None:
         log.info(f"Blending {', '.join(trial.model for trial in members)} on validation")
         parts = [(one, self.config.recipe(one), self.store.weights(one)) for one in members]
-        job = Job(partial(tasks.blend, parts), self.leader.threads)
+        job = Job(partial(tasks.blend, parts), max(trial.threads for trial in members))
         for _, result in executor.run({0: job}, self.config.dataset.training, stop):
             if isinstance(result, Failure):
                 log.warning(f"The blend failed: {result.reason}")

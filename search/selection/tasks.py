@@ -72,7 +72,8 @@ def blend(
     members: Sequence[tuple[Trial, Recipe, bytes | None]], data: TrainingData, device: str
 ) -> tuple[Trial, bytes] | None:
     """The blend of these trials and its weights, unless the first does best alone."""
-    started, (leader, first, _) = time.perf_counter(), members[0]
+    started, (_, first, _) = time.perf_counter(), members[0]
+    threads = max(trial.threads for trial, _, _ in members)
     models: list[Model] = []
     for _, recipe, weights in members:
         models.append(recipe.build(data, device))
@@ -86,7 +87,11 @@ def blend(
         return None
     parts = [
         Member(
-            model=r.model, weight=share, epochs=r.result.step / m.steps_per_epoch, params=r.params
+            model=r.model,
+            weight=share,
+            epochs=r.result.step / m.steps_per_epoch,
+            params=r.params,
+            threads=r.threads if r.seeded and r.threads != threads else None,
         )
         for r, m, share in chosen
     ]
@@ -111,7 +116,7 @@ def blend(
         best=best,
         seconds=time.perf_counter() - started,
         closing_seconds=trainer.closing_seconds() + fitting,
-        threads=leader.threads,
+        threads=threads,
         device=device,
     )
     return trial, safetensors.torch.save(trainer.best_weights)

@@ -13,6 +13,8 @@ from search.storage.trial import Trial
 _NEARLY = 0.05
 # A step's time grows with the embedding size to about this power.
 _WIDTH_POWER = 0.8
+# It falls with the number of threads to about this power.
+_THREADS_POWER = 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +127,10 @@ def affordable_growth(run: Trial, seconds: float) -> float:
     if needed == run.curve[-1][2] and run.cut_short:
         needed *= 2
     return growth_within(max(needed, policy.ENOUGH_STEPS * run.step_seconds), seconds)
+
+
+def speed_up(threads: int, before: int) -> float:
+    return float((threads / before) ** _THREADS_POWER)
 
 
 def growth_within(needed: float, seconds: float) -> float:

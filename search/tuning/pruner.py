@@ -65,6 +65,8 @@ class TimeLimit:
     budget: Budget
     # When all trials stop, so that the best of them can be confirmed.
     deadline: float
+    # What selection needs besides this one's export, should it win after its whole allowance.
+    beside: float = 0.0
     # The most seconds that this one may train for.
     allowance: float = math.inf
     # The most steps, if they take long enough to be timed.
@@ -74,7 +76,8 @@ class TimeLimit:
         """It stops in time to be validated and saved and, should it win, exported."""
         budget = self.budget
         export = budget.export_seconds(trainer.train_seconds, trainer.closing_seconds())
-        latest = min(self.deadline, budget.end - policy.MARGIN * export)
+        beside = self.beside and self.beside * min(1, trainer.train_seconds / self.allowance)
+        latest = min(self.deadline, budget.end - policy.MARGIN * export - beside)
         validating = trainer.validation_seconds(trainer.recipe.valid_users)
         return budget.clock() + validating + save_seconds >= latest
 

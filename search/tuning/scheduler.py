@@ -15,6 +15,7 @@ from search.storage.store import Store
 from search.storage.study import STATES
 from search.storage.trial import Trial
 from search.tuning.callbacks import Callback
+from search.tuning.final_run import Cores
 from search.tuning.follow_ups import to_continue, to_rescore
 from search.tuning.hangs import longest_call, longest_silence
 from search.tuning.ladder import Ladder
@@ -102,7 +103,7 @@ class Scheduler:
             return StopReason.INTERRUPTED
         if not self.trials_left():
             return StopReason.TRIALS if self._unbegun() <= 0 else StopReason.SPACE
-        if self.budget.is_past(self.deadline - seconds):
+        if self.budget.is_past(self.deadline - max(seconds, self.ladder.least_seconds())):
             return StopReason.TIME
         failed = self.leaderboard.counts["failed"] - self._failed_before
         if not self.leaderboard.leader and failed >= _HOPELESS_FAILURES:
@@ -130,7 +131,9 @@ class Scheduler:
             if trial.beats(leaderboard.leaders.get(trial.model)):
                 leaderboard = leaderboard.including(trial)
         self.deadline = self.budget.end - self._reserve(leaderboard, self.budget)
-        self.ladder.deadline = self.deadline
+        self.ladder.replan(
+            self.deadline, lambda run: self._reserve(self.leaderboard.including(run), self.budget)
+        )
 
     def grant(self, seconds: float) -> None:
         """See to it that at least this much time is left."""
@@ -149,9 +152,17 @@ class Scheduler:
         least = len(self.leaderboard.configurations) + len(self.waiting) + self.to_rescore()
         self.budget = replace(self.budget, trials=least if only else max(self.budget.trials, least))
 
-    def start(self, threads: int, slots: int = 1) -> tuple[int, TrialSpec]:
+    def must_wait(self) -> bool:
+        """Whether a slot that is free should stay so for now."""
+        return self.ladder.must_wait(self.running.values())
+
+    def start(
+        self, threads: int, slots: int = 1, *, poolable: bool = False
+    ) -> tuple[int, TrialSpec]:
         """The next trial's number and its work. `slots` is how many can run at once."""
-        self.ladder.slots = max(1, slots)
+        if (cores := Cores(max(1, slots), threads, poolable)) != self.ladder.cores:
+            self.ladder.cores = cores
+            self.replan()
         trial = self.waiting.pop(0) if self.waiting else self._begin()
         self.running[trial.number] = trial
         checkpoint, budget = self.folder.checkpoint(trial.name), self.budget
@@ -159,7 +170,7 @@ class Scheduler:
         if (earlier := self._rescores(trial)) and (weights := self.store.weights(earlier)):
             trained = weights, earlier.result
         if not (checkpoint.exists() or trained):  # else retraining must take its sums as they did
-            trial.threads = threads
+            trial.threads = cores.pooled if trial.threads > threads else threads
         outdated, trial.outdated = trial.outdated, False
         leader, recipe = self.leaderboard.leaders.get(trial.model), self.config.recipe(trial)
         mark, few_users = self.ladder.levels.mark(trial.model, trial.level), self._few_users(trial)
@@ -169,6 +180,9 @@ class Scheduler:
         )
         # A preset's values for the scorer are those of other data.
         foreign = trial.origin == "start" and trial.continues is None
+        is_final = (
+            not (trial.level is None or trial.steps) and trial.level == self.ladder.plan.final
+        )
         self._callback.on_trial_start(trial)
         return trial.number, TrialSpec(
             recipe=recipe,
@@ -176,6 +190,7 @@ class Scheduler:
             time_limit=TimeLimit(
                 budget=budget,
                 deadline=self.deadline,
+                beside=self.ladder.final_run.beside.get(trial.threads, 0) * is_final,
                 allowance=trial.allowance or math.inf,
                 steps=trial.steps or math.inf,
             ),
@@ -283,7 +298,8 @@ class Scheduler:
         trial.seeded = self.config.models[trial.model].kind.seeded
         self.study.begin(trial, *self.config.for_optuna(trial))
         earlier = None if trial.continues is None else self.study.trials[trial.continues]
-        if earlier and earlier.params == trial.params and self._is_saved(earlier):
+        same = earlier and (earlier.params, earlier.threads) == (trial.params, trial.threads)
+        if earlier and same and self._is_saved(earlier):
             self.folder.checkpoint(earlier.name).replace(self.folder.checkpoint(trial.name))
         return trial
 
@@ -298,7 +314,7 @@ class Scheduler:
                 trial.step_seconds or trial.result.train_seconds / trial.result.step,
             )
             self.study.note("measured", ladder.measured)
-        log.info(ladder.plan.describe(ladder.slots))
+        log.info(ladder.plan.describe(ladder.cores.slots))
         self._announced = True
 
     def _unbegun(self) -> float:

@@ -119,7 +119,10 @@ def test_more_time_goes_to_every_search(command, small, clock):
     assert command(compare, "--out out --time 40s")[0] == 0
     looks = [json.loads(one.read_text())["test_looks"] for one in Path().glob("**/summary.json")]
     assert ("extended after a test" in Path("out/table.md").read_text()) == (max(looks) > 1)
-    assert table().seconds.between(36, 44).all() and (table().trials > before.trials).all()
+    assert table().seconds.between(36, 44).all()
+    # At this clock's pace, one model gets more trials, and the other more steps.
+    more = table()[["trials", "mean"]] > before[["trials", "mean"]]
+    assert more.any(axis=1).all()
     code, _, err = command(compare, "--out out --model mf,ease,itemknn --time 20s")
     assert code == 2 and "more than the others would get" in err
     assert not Path("out/searches/small/itemknn").exists()

@@ -39,6 +39,7 @@ def test_only_the_trial_that_ray_killed_for_its_memory_fails(message, calls):
 def test_actors_that_are_slow_to_start_are_not_all_cancelled():
     scheduler, capacity = mock.MagicMock(), mock.Mock(slot=Slot(1, 0), count=lambda: 32)
     scheduler.why_not_more.return_value, scheduler.start.return_value = None, (9, mock.MagicMock())
+    scheduler.must_wait.return_value = False
     bridge = _Bridge(scheduler, capacity, mock.Mock(), mock.Mock())
     bridge.live = {str(n): _Live(n, time.monotonic() - 70, None) for n in range(8)}
     new_trials = []

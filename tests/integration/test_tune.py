@@ -20,7 +20,7 @@ api.search(
 """
 
 
-# It needs the working folder.
+# It needs the working folder. Its threads must not spin, since jobs may share cores.
 MODEL = """
 import os
 from trainables.models.mf import MF
@@ -28,6 +28,7 @@ from trainables.models.mf import MF
 class MODEL(MF):
     def backward(self, batch):
         assert os.path.exists("own.py")
+        assert os.environ["OMP_WAIT_POLICY"] == "PASSIVE"
         return super().backward(batch)
 """
 

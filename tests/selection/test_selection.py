@@ -21,6 +21,7 @@ from tests.launching import trials
 from tests.without_ray import without_ray
 from trainables.evaluation.metrics import Metric
 from trainables.graph import ones_at
+from trainables.recommender import Recommender
 from trainables.scoring import Dot
 from trainables.training.blend_weights import choose_weights
 from trainables.training.final import Final
@@ -214,6 +215,20 @@ def test_a_blend_trains_its_members_as_they_train_alone(samples):
     )
     blend.advance(), alone.train(round(1.5 * alone.model.steps_per_epoch))
     assert torch.equal(blend.model.models[1].embedding, alone.model.embedding)
+
+
+def test_a_blends_member_trains_on_the_threads_that_its_trial_had(samples, monkeypatch):
+    own, seen = {"embedding_dim": 4}, []
+    members = [{"model": m, "weight": 1, "epochs": 1, "params": own} for m in ("mf", "lightgcn")]
+    members[0]["threads"], backward = 2, Recommender.backward
+
+    def noting(model, batch):
+        seen.append((type(model).__name__, torch.get_num_threads()))
+        return backward(model, batch)
+
+    monkeypatch.setattr(Recommender, "backward", noting)
+    make_trainer("blend", samples["recommend"].training, members=members).advance()
+    assert set(seen) == {("MF", 2), ("LightGCN", 1)}
 
 
 def test_a_setting_goes_to_the_models_that_it_names(no_ray):

@@ -8,14 +8,17 @@ from dataclasses import replace
 import pytest
 
 from search.config import policy
+from search.tuning.final_run import Cores
 from search.tuning.messages import TrialReport
+from search.tuning.result import StopReason
 from trainables.training.trainer import Validation
 
 
 class Simulation:
     """Wider is better and slower, more steps are better, and the best `lr` is 0.02."""
 
-    def __init__(self, open_search, step_seconds=0.02, slots=2, now=0.0, **options):
+    def __init__(self, open_search, step_seconds=0.02, slots=2, now=0.0, poolable=False, **options):
+        self.poolable, self.most_threads = poolable, 0
         self.now, self.step_seconds, self.slots, self.busy = now, step_seconds, slots, 0.0
         self.scheduler = open_search(clock=lambda: self.now, refit_ratio=1.1, **options)
         self.specs = {}
@@ -24,7 +27,11 @@ class Simulation:
         scheduler, ends = self.scheduler, []
         while ends or not scheduler.why_not_more():
             while len(ends) < self.slots and not scheduler.why_not_more():
-                number, self.specs[number] = scheduler.start(1, self.slots)
+                if scheduler.must_wait():
+                    break
+                number, self.specs[number] = scheduler.start(1, self.slots, poolable=self.poolable)
+                threads = sum(trial.threads for trial in scheduler.running.values())
+                self.most_threads = max(self.most_threads, threads)
                 seconds, report = self.train(self.specs[number])
                 self.busy += seconds
                 heapq.heappush(ends, (self.now + seconds, number, report))
@@ -34,7 +41,7 @@ class Simulation:
 
     def train(self, spec):
         params, limit = spec.recipe.params, spec.time_limit
-        step = self.step_seconds * (params["embedding_dim"] / 32) ** 0.8
+        step = self.step_seconds * (params["embedding_dim"] / 32) ** 0.8 / spec.threads**0.7
         before = float(spec.checkpoint or 0)
         allowed = min(limit.allowance, limit.steps * step)
         total = max(before + step, min(allowed, before + limit.deadline - self.now))
@@ -148,6 +155,54 @@ def test_a_trailing_model_whose_runs_were_short_is_not_given_a_long_one(open_sea
     simulation = Rivals(open_search, factors, step_seconds=0.05, seconds=120)
     new = [trial for trial in simulation.run() if trial.continues is None]
     assert {trial.model for trial in new if (trial.level or 0) >= 2} == {"lightgcn"}
+
+
+@pytest.mark.parametrize(("slots", "threads", "most"), [(2, 2, 2), (6, 3, 8)])
+def test_a_starved_final_run_takes_its_neighbours_cores(
+    open_search, tmp_path, slots, threads, most
+):
+    apart, pooled = (
+        Simulation(open_search, 0.2, slots, poolable=on, seconds=180, folder=tmp_path / str(on))
+        for on in (False, True)
+    )
+    assert {trial.threads for trial in apart.run()} == {1}
+    shared = [trial for trial in pooled.run() if trial.threads > 1]
+    winner = pooled.scheduler.leaderboard.leader
+    assert winner.threads == threads and pooled.most_threads <= most
+    assert winner.score > apart.scheduler.leaderboard.leader.score
+    assert {trial.level for trial in shared} == {pooled.scheduler.ladder.plan.final}
+    # Its sums differ from those of the run that it follows, so it does not go on from that one.
+    assert not pooled.specs[shared[0].number].checkpoint
+
+
+def test_a_final_run_takes_at_most_four_cores():
+    assert [Cores(slots, 1, True).pooled for slots in (1, 3, 4, 8, 64)] == [1, 3, 4, 4, 4]
+    assert [Cores(4, threads, True).pooled for threads in (2, 8)] == [4, 8]
+
+
+def test_quick_steps_keep_to_one_core(open_search):
+    trials = Simulation(open_search, 0.02, poolable=True, seconds=100).run()
+    assert {trial.threads for trial in trials} == {1}
+
+
+def test_a_final_run_stops_in_time_for_all_that_selection_needs(open_search):
+    simulation = Simulation(open_search, 0.1, poolable=True, seconds=180)
+    winner = max(simulation.run(), key=lambda trial: trial.score)
+    scheduler, limit = simulation.scheduler, simulation.specs[winner.number].time_limit
+    own = policy.MARGIN * scheduler.budget.export_seconds(winner.result.train_seconds, 0)
+    assert limit.beside > 0
+    assert scheduler.budget.end - own - limit.beside == pytest.approx(scheduler.deadline)
+    assert winner.result.train_seconds == pytest.approx(policy.FINAL_RUN_SHARE * 180)
+
+
+def test_no_run_starts_that_has_no_time_for_the_fewest_steps(open_search):
+    simulation = Simulation(open_search, 0.5, seconds=180)
+    simulation.run()
+    scheduler = simulation.scheduler
+    simulation.now = scheduler.deadline - 0.5 * policy.FEWEST_STEPS - 1
+    assert scheduler.why_not_more() is None
+    simulation.now += 2
+    assert scheduler.why_not_more() is StopReason.TIME
 
 
 def test_no_slot_waits_for_a_level_to_fill(open_search):

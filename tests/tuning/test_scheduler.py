@@ -215,3 +215,18 @@ def test_a_long_run_does_not_crowd_the_blend_out_of_the_reserve(open_search):
     run(scheduler, [0.29], "epochs", closing_seconds=25)
     model = costs(scheduler.config, scheduler.store, scheduler.budget)
     assert len(model.members(scheduler.leaderboard, model.reserve(scheduler.leaderboard))) == 2
+
+
+def test_a_blend_with_room_for_two_has_a_trained_and_a_training_free_model(open_search):
+    scheduler = open_search(models=("ease", "filter", "lightgcn"), seconds=600, refit_ratio=1)
+    run(scheduler, [0.3], "epochs", closing_seconds=20)
+    run(scheduler, [0.2], "epochs", closing_seconds=20)
+    run(scheduler, [0.1], "epochs", train_seconds=90, closing_seconds=5)
+    model = costs(replace(scheduler.config, blend=True), scheduler.store, scheduler.budget)
+
+    def members(seconds):
+        return [trial.model for trial in model.members(scheduler.leaderboard, seconds)]
+
+    assert members(160) == ["ease", "lightgcn"]
+    assert members(200) == ["ease", "filter", "lightgcn"]
+    assert members(100) == ["ease", "filter"]

@@ -1,12 +1,15 @@
 """Several models as one model: a weighted sum of their scores."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
+from trainables import runtime
 from trainables.data.dataset import Network, TrainingData
 from trainables.graph import undirected
 from trainables.model import Learner, Model
@@ -24,6 +27,11 @@ class Member(BaseModel):
     # How long it trains; a part of an epoch counts.
     epochs: float = Field(ge=0)
     params: dict[str, Any]
+    # It trains on so many, and not on the blend's. Sums differ with their number.
+    threads: int | None = Field(None, ge=1, exclude_if=lambda threads: threads is None)
+
+    def own_threads(self) -> AbstractContextManager[None]:
+        return runtime.borrowed(self.threads) if self.threads else nullcontext()
 
     def parsed(self) -> tuple[type[Model], Params]:
         kind = find_model(self.model)
@@ -44,17 +52,18 @@ class Blend(Model):
     def __init__(self, params: BlendParams, data: TrainingData, rng: torch.Generator) -> None:
         super().__init__(params, data, rng)
         self.task = "link" if isinstance(data, Network) else "recommend"  # type: ignore[misc, assignment]
-        self.models = [
-            kind(own, data, torch.Generator(self.device).manual_seed(rng.initial_seed()))
-            for kind, own in (member.parsed() for member in params.members)
-        ]
+        self.models: list[Model] = []
+        for member in params.members:
+            (kind, own), seeded = member.parsed(), torch.Generator(self.device)
+            with member.own_threads():
+                self.models.append(kind(own, data, seeded.manual_seed(rng.initial_seed())))
         self.members = nn.ModuleList(self.models)
         self.training_steps = [
-            (model, round(member.epochs * model.steps_per_epoch))
+            (member, model, round(member.epochs * model.steps_per_epoch))
             for model, member in zip(self.models, params.members, strict=True)
             if model.seeded
         ]
-        self.steps_per_epoch = max(1, sum(steps for _, steps in self.training_steps))
+        self.steps_per_epoch = max(1, sum(steps for *_, steps in self.training_steps))
 
     @classmethod
     def dense_values(cls, params: BlendParams, data: TrainingData) -> int:
@@ -64,11 +73,11 @@ class Blend(Model):
         )
 
     def steps(self) -> Iterator[Tensor]:
-        for model, steps in self.training_steps:
+        for member, model, count in self.training_steps:
+            losses = model.steps()
             if isinstance(model, Learner):
-                yield from map(Optimizer(model).take, range(steps))
-            else:
-                yield from model.steps()
+                losses = map(Optimizer(model).take, range(count))
+            yield from iter(partial(_next_loss, member, losses), None)
 
     def scorer(self) -> Scorer:
         return self.mix([model.scorer() for model in self.models])
@@ -87,6 +96,11 @@ class Blend(Model):
             return total
 
         return Computed(columns)
+
+
+def _next_loss(member: Member, losses: Iterator[Tensor]) -> Tensor | None:
+    with member.own_threads():
+        return next(losses, None)
 
 
 def mixed_links(scorers: Sequence[Scorer], weights: Sequence[float], data: Network) -> Shortlisted:
