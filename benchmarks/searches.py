@@ -1,6 +1,7 @@
 """Whole commands, as users run them, on every core."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -34,7 +35,9 @@ def command(*arguments: object, python: str = sys.executable, path: Path = ROOT)
     started, memory = time.perf_counter(), []
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         line = [python, "-m", *map(str, arguments)]
-        process = subprocess.Popen(line, cwd=path, stdout=out, stderr=log)
+        # Ray's workers would otherwise import the installed package.
+        variables = os.environ | {"PYTHONPATH": str(path)}
+        process = subprocess.Popen(line, cwd=path, env=variables, stdout=out, stderr=log)
         while True:
             try:
                 code = process.wait(0.5)
