@@ -58,6 +58,11 @@ class Budget:
         return math.isfinite(self.seconds)
 
     @property
+    def longest_run(self) -> float:
+        """The seconds that a run at the final level may train for."""
+        return policy.FINAL_RUN_SHARE * self.seconds
+
+    @property
     def spent(self) -> float:
         return self.clock() - self.start
 

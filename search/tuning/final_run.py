@@ -56,7 +56,7 @@ class FinalRun:
         """
         if not (leader and budget.timed):
             return cls(budget=budget, threads=cores.threads, beside={})
-        longest = policy.FINAL_RUN_SHARE * budget.seconds
+        longest = budget.longest_run
         score = math.nextafter(leader.result.score, math.inf)
         best = replace(leader.result, train_seconds=longest, score=score)
         run = replace(leader, number=NO_TRIAL, continues=None, best=best)

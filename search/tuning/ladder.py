@@ -54,7 +54,7 @@ class Ladder:
         # Screening gives way where the final run would be cut short for a blend, or is starved.
         if len(self.spaces) > 1 or self._steps_are_slow:
             deadline = min(
-                deadline, self.final_run.latest_end(self._longest, self.final_run.threads)
+                deadline, self.final_run.latest_end(self.budget.longest_run, self.final_run.threads)
             )
         return Plan.of(self.budget, self.since, begin, step_seconds, runs, deadline)
 
@@ -178,12 +178,10 @@ class Ladder:
         return trial if unfinished and longer else None
 
     @property
-    def _longest(self) -> float:
-        return policy.FINAL_RUN_SHARE * self.budget.seconds
-
-    @property
     def _steps_are_slow(self) -> bool:
-        return bool(self.measured and policy.AMPLE_STEPS * self.measured[1] > self._longest)
+        return bool(
+            self.measured and policy.AMPLE_STEPS * self.measured[1] > self.budget.longest_run
+        )
 
     @property
     def _best_learner(self) -> Trial | None:

@@ -51,7 +51,7 @@ class Plan:
         Screening leaves time for a final run before the trials' `deadline`.
         """
         shortest = max(policy.SHORTEST_RUN_SECONDS, policy.FEWEST_STEPS * step_seconds)
-        longest = policy.FINAL_RUN_SHARE * budget.seconds
+        longest = budget.longest_run
         end = since + policy.SCREENING_SHARE * (budget.seconds - since)
         end = max(begin, min(end, deadline - budget.start - longest))
         first, final = 0, max(0, round(math.log(longest / shortest, GROWTH)))
