@@ -141,6 +141,11 @@ def test_a_leader_that_time_cut_short_goes_on_where_it_was(no_ray, tmp_path, mon
     (tmp_path / "slow.py").write_text(SLOW_MODEL.replace("0.02", "0"))
     fixed = {"embedding_dim": 4, "epochs": 64, "patience": 0, "lr": 0.01, "averaging": True}
     options = {"set": fixed, "confirm_seeds": 0, "baselines": False}
+    # Paced by the clock, it would validate at other steps than the run that it is compared with.
+    monkeypatch.setattr(
+        "search.execution.trial_loop._validation_is_due",
+        lambda t, _: t.step % (t.validate_every * t.model.steps_per_epoch) == 0,
+    )
     with monkeypatch.context() as patch:
         # The time is up at its 160th step.
         patch.setattr(
