@@ -290,13 +290,3 @@ class Pipeline:
                 "the time ran out before any trial was validated; give it more with --time"
             )
         return SearchError(f"no trial was validated: {self._in_words(reason)}")
-
-
-@contextmanager
-def shared_workers(machines: Machines, pipelines: Sequence[Pipeline]) -> Iterator[Workers]:
-    """Such that any of these searches' jobs fits on them."""
-    demands = [pipeline.demand() for pipeline in pipelines]
-    largest = max(demands, key=lambda demand: demand.memory)
-    uses_gpus = any(demand.uses_gpus for demand in demands)
-    with connect(machines, replace(largest, uses_gpus=uses_gpus)) as workers:
-        yield workers

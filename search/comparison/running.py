@@ -1,9 +1,9 @@
 """Runs a comparison: every search's trials in turn, and only then any rerun or test."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from threading import Event
 
@@ -15,7 +15,8 @@ from search.config.budget import Budget
 from search.config.space import Space
 from search.execution.resources import Machines
 from search.execution.signals import catching_signals
-from search.pipeline import Pipeline, claimed, shared_workers
+from search.execution.workers import Workers, connect
+from search.pipeline import Pipeline, claimed
 from search.results.tracking.tracker import tracking
 from search.storage.files import read_json, write_json
 from search.storage.folder import Folder, locked
@@ -146,7 +147,7 @@ def _confirm(searches: list[_Search], seeds: int, machines: Machines, interrupte
             search.failure = str(error)
             log.warning(f"{search.title} has no result: {error}")
 
-    with shared_workers(machines, [pipeline for _, pipeline in waiting]) as workers:
+    with _shared_workers(machines, [pipeline for _, pipeline in waiting]) as workers:
         workers.capacity.await_room(interrupted.is_set, seeds * len(waiting))
         with ThreadPoolExecutor(max(1, workers.capacity.count() // seeds)) as threads:
             list(threads.map(confirm, *zip(*waiting, strict=True)))
@@ -157,3 +158,13 @@ def _stop_if(interrupted: Event) -> None:
     if interrupted.is_set():
         log.info("No table was written. Run the same command again to go on.")
         raise KeyboardInterrupt
+
+
+@contextmanager
+def _shared_workers(machines: Machines, pipelines: Sequence[Pipeline]) -> Iterator[Workers]:
+    """Such that any of these searches' jobs fits on them."""
+    demands = [pipeline.demand() for pipeline in pipelines]
+    largest = max(demands, key=lambda demand: demand.memory)
+    uses_gpus = any(demand.uses_gpus for demand in demands)
+    with connect(machines, replace(largest, uses_gpus=uses_gpus)) as workers:
+        yield workers

@@ -34,7 +34,7 @@ HANG_SHARE = 0.25
 
 # Baselines run on one core beside the trials. These are shares of the current command's time.
 
-# For the first setting of each.
+# For the first setting of each, even if that is only tested, after the trials.
 BASELINE_SHARE = 0.25
 # For their other settings.
 BASELINE_TUNING_SHARE = 0.06

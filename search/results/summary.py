@@ -25,7 +25,8 @@ def summarise(config: SearchConfig, selection: Selection) -> Comparison:
     winner, default, baselines = selection.winner, selection.default, selection.baselines
     trial, tested, dataset = winner.trial, winner.finals[0], config.dataset
     rivals = {name: one for name, one in baselines.items() if name != trial.model}
-    best_baseline = max(rivals, key=lambda name: rivals[name].valid[0], default=None)
+    scores = {name: one.finals[0].test[config.metric] for name, one in rivals.items()}
+    best_baseline = max(scores, key=scores.__getitem__, default=None)
     lists = _lists(winner, rivals)
     if default and default is not winner:
         rivals[DEFAULT] = default

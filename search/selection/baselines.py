@@ -15,12 +15,13 @@ from search.execution.executor import BackgroundTask, Failure, Job
 from search.execution.workers import Workers
 from search.storage.study import Study
 from search.storage.trial import NO_TRIAL, Trial
+from search.tuning.leaderboard import Leaderboard
 from trainables.data.dataset import Network, Task, TrainingData
 from trainables.errors import reason_for
 from trainables.evaluation.metrics import Metric
 from trainables.memory import total_memory
 from trainables.models import find_model
-from trainables.training.trainer import Recipe, Trainer
+from trainables.training.trainer import Recipe, Trainer, Validation
 from trainables.trends import ages
 
 NAMES: dict[Task, tuple[str, ...]] = {
@@ -36,6 +37,8 @@ NAMES: dict[Task, tuple[str, ...]] = {
 }
 # These run whatever the time: without them a verdict cannot say whether anything was learnt.
 ESSENTIAL = ("popularity", "recent_popularity", "degree", "adamic_adar")
+# Validation is for choosing. With no time for so many settings, the first is only tested.
+_FEWEST_SETTINGS = 3
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Baselines:
 
     best: dict[str, Trial] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
-    # How many of its settings each has tried.
+    # How many of its settings each has validated.
     tried: dict[str, int] = field(default_factory=dict)
     # More time would let more be tried.
     unfinished: bool = True
@@ -57,12 +60,24 @@ class Baselines:
 
     def undertuned(self) -> dict[str, tuple[int, int]]:
         """Those that have settings left: how many they tried, and of how many."""
-        counts = {name: (tried, len(settings(name))) for name, tried in self.tried.items()}
+        counts = {name: (self.tried.get(name, 1), len(settings(name))) for name in self.best}
         return {name: (tried, total) for name, (tried, total) in counts.items() if tried < total}
+
+    def with_trials(self, leaderboard: Leaderboard) -> Self:
+        """Where the search has tried a baseline's model too, its trials count as settings."""
+        best, tried = dict(self.best), dict(self.tried)
+        scored = [run.model for run in leaderboard.configurations.values() if run.score is not None]
+        for name in self.undertuned().keys() & leaderboard.leaders.keys():
+            tried[name] = max(tried.get(name, 0), scored.count(name))
+            if (leader := leaderboard.leaders[name]).beats(best[name]):
+                best[name] = replace(leader, number=NO_TRIAL, continues=None, origin="baseline")
+        return replace(self, best=best, tried=tried)
 
 
 def settings(name: str) -> list[dict[str, Any]]:
-    return Space.build(find_model(name).Params, {}).first_points
+    """Presets first: a published default that stood alone would flatter the winner."""
+    default, *presets = Space.build(find_model(name).Params, {}).first_points
+    return [*presets, default]
 
 
 def tune_baselines(
@@ -75,17 +90,16 @@ def tune_baselines(
     names = NAMES["link" if isinstance(data, Network) else "recommend"]
     names = tuple(n for n in names if ages(data) is not None or not find_model(n).needs_times)
     found = Baselines(dict(earlier.best), tried=dict(earlier.tried), unfinished=False)
-    started, tuning = time.perf_counter(), 0.0
+    started, tuning, put_off = time.perf_counter(), 0.0, 0.0
+    for_tuning = policy.BASELINE_TUNING_SHARE * seconds
     grids = ([(name, p) for p in settings(name)[found.tried.get(name, 0) :]] for name in names)
     for name, params in (one for turn in zip_longest(*grids) for one in turn if one):
-        kind, best = find_model(name), found.best.get(name)
+        kind, best = find_model(name), found.best[name] if name in found.tried else None
         params = params | kind.settings_on(data, Metric.parse(kind.task, like.metric))
         parsed = kind.Params.parse(params)
         cost = best.seconds if best else kind.core_seconds(parsed, data)
-        spent = time.perf_counter() - started
-        spare = policy.BASELINE_SHARE * seconds - spent
-        if best:
-            spare = policy.BASELINE_TUNING_SHARE * seconds - tuning
+        spent = time.perf_counter() - started + put_off
+        spare = for_tuning - tuning if best else policy.BASELINE_SHARE * seconds - spent
         if name in found.skipped:
             continue
         if name == "feature_similarity" and isinstance(data, Network) and data.featureless:
@@ -96,6 +110,9 @@ def tune_baselines(
             more = (spent + cost) / policy.BASELINE_SHARE
             found.skipped[name] = f"it needs about {cost:,.1f} s, and so {more:,.0f} s more --time"
             found.unfinished = True
+        elif name not in ESSENTIAL and not best and _FEWEST_SETTINGS * cost > for_tuning:
+            found.best[name], found.skipped[name] = _unvalidated(name, params, cost), "untuned"
+            found.unfinished, put_off = True, put_off + cost
         else:
             try:
                 trial = _score(replace(like, model=name, params=params), data)
@@ -108,6 +125,17 @@ def tune_baselines(
     found.skipped = {name: why for name, why in found.skipped.items() if name not in found.best}
     found.seconds = earlier.seconds + time.perf_counter() - started
     return found
+
+
+def _unvalidated(name: str, params: dict[str, Any], seconds: float) -> Trial:
+    return Trial(
+        number=NO_TRIAL,
+        model=name,
+        params=params,
+        origin="baseline",
+        best=Validation(epoch=1, step=1, score=0.0, scores={}, train_seconds=0.0),
+        closing_seconds=seconds,
+    )
 
 
 def _score(recipe: Recipe, data: TrainingData) -> Trial:

@@ -38,7 +38,8 @@ class Selector:
         costs: CostModel,
         interrupted: Stop,
     ) -> None:
-        self.config, self.baselines, self.store, self.costs = config, baselines, store, costs
+        self.config, self.store, self.costs = config, store, costs
+        self.baselines = baselines.with_trials(tuned.leaderboard)
         self.leader, self.leaderboard, self.budget = tuned.leader, tuned.leaderboard, tuned.budget
         self.interrupted = interrupted
         self.defaults = {} if config.compared else self.leaderboard.defaults

@@ -17,13 +17,12 @@ from search.storage.trial import Trial
 from search.tuning.callbacks import Callback
 from search.tuning.final_run import Cores
 from search.tuning.follow_ups import to_continue, to_rescore
-from search.tuning.hangs import longest_call, longest_silence
+from search.tuning.hangs import longest_silence
 from search.tuning.ladder import Ladder
 from search.tuning.leaderboard import Leaderboard
 from search.tuning.messages import TrialReport, TrialSpec
-from search.tuning.pruner import Pruner, TimeLimit
 from search.tuning.result import StopReason, TuningResult
-from trainables.evaluation.users import users_within
+from search.tuning.specs import pruner_for, spec_for
 from trainables.log import log
 from trainables.model import Learner
 
@@ -33,8 +32,6 @@ _GRACE_SECONDS = 0.5
 _HOPELESS_FAILURES = 20
 # A trial that loses its worker this often, with no checkpoint between, is taken for the cause.
 _LOSSES = 3
-# A run within this share of a score may pass it, once its scorer is tuned or its rise is counted.
-_NEAR_THE_MARK = 0.97
 
 
 class Scheduler:
@@ -165,49 +162,14 @@ class Scheduler:
             self.replan()
         trial = self.waiting.pop(0) if self.waiting else self._begin()
         self.running[trial.number] = trial
-        checkpoint, budget = self.folder.checkpoint(trial.name), self.budget
-        trained = None
-        if (earlier := self._rescores(trial)) and (weights := self.store.weights(earlier)):
-            trained = weights, earlier.result
-        if not (checkpoint.exists() or trained):  # else retraining must take its sums as they did
+        earlier = self._rescores(trial)
+        # Retraining must take its sums as the stored weights' training did.
+        if not (self._is_saved(trial) or (earlier and self.store.weights(earlier))):
             trial.threads = cores.pooled if trial.threads > threads else threads
-        outdated, trial.outdated = trial.outdated, False
-        leader, recipe = self.leaderboard.leaders.get(trial.model), self.config.recipe(trial)
-        mark, few_users = self.ladder.levels.mark(trial.model, trial.level), self._few_users(trial)
-        # A default is as published, and an outdated trial as it was.
-        in_scorer = (
-            {} if trial.origin == "default" or earlier else self.spaces[trial.model].in_scorer
-        )
-        # A preset's values for the scorer are those of other data.
-        foreign = trial.origin == "start" and trial.continues is None
-        is_final = (
-            not (trial.level is None or trial.steps) and trial.level == self.ladder.plan.final
-        )
+        spec = spec_for(trial, earlier, self.config, self.ladder, self.store, self.budget)
+        trial.outdated = False
         self._callback.on_trial_start(trial)
-        return trial.number, TrialSpec(
-            recipe=recipe,
-            threads=trial.threads,
-            time_limit=TimeLimit(
-                budget=budget,
-                deadline=self.deadline,
-                beside=self.ladder.final_run.beside.get(trial.threads, 0) * is_final,
-                allowance=trial.allowance or math.inf,
-                steps=trial.steps or math.inf,
-            ),
-            pruner=self._pruner(trial),
-            few_users=few_users,
-            to_confirm=mark,
-            to_tune=-math.inf if foreign else _NEAR_THE_MARK * mark,
-            in_scorer={name: one for name, one in in_scorer.items() if name in trial.params},
-            to_resume=_NEAR_THE_MARK * self.ladder.levels.least_deserving(trial),
-            paced=trial.level is not None,
-            longest_call=longest_call(recipe, self.config.dataset.training, budget),
-            to_keep=-math.inf if self.store.keeps_all else self.leaderboard.score_to_keep(trial),
-            to_lead=math.inf if few_users else leader.result.score if leader else -math.inf,
-            checkpoint=checkpoint.read_bytes() if checkpoint.exists() else None,
-            outdated=outdated,
-            trained=trained,
-        )
+        return trial.number, spec
 
     def note_alive(self, number: int) -> None:
         """The trial has reached its worker, or has reported."""
@@ -239,7 +201,8 @@ class Scheduler:
         for epoch, score, _ in report.curve:
             self._callback.on_validation(trial, epoch, score)
         # The worker knows the leader of when it began, and others may have finished since.
-        ended = report.ended or self._pruner(trial).why_stop(trial.curve)
+        pruner = pruner_for(trial, self.config, self.leaderboard, self.budget)
+        ended = report.ended or pruner.why_stop(trial.curve)
         if ended and (earlier := self._rescores(trial)) and self.store.has_weights(earlier):
             ended = earlier.reason  # its training is that trial's
         if ended:
@@ -322,23 +285,6 @@ class Scheduler:
         known, open_ = self.leaderboard.configurations, (*self.running.values(), *self.waiting)
         new = sum(self.leaderboard.first_run(trial) not in known for trial in open_)
         return self.budget.trials - len(known) - new
-
-    def _few_users(self, trial: Trial) -> int | None:
-        if trial.level is None:
-            return None
-        plan = self.ladder.plan
-        if trial.level >= plan.final and not trial.steps:
-            return None
-        # The share is for about three validations. Level 0 always has the fewest users.
-        seconds = policy.VALIDATION_SHARE * plan.seconds(trial.level) * bool(trial.level)
-        data = self.config.dataset.training
-        count = users_within(seconds / 3, data, data.valid)
-        return count if count and count < (self.config.valid_users or math.inf) else None
-
-    def _pruner(self, trial: Trial) -> Pruner:
-        if self.config.grid:
-            return Pruner(patient=True)
-        return Pruner.of(trial, self.leaderboard, timed=self.budget.timed)
 
     def _is_saved(self, trial: Trial) -> bool:
         return self.folder.checkpoint(trial.name).exists()

@@ -1,6 +1,6 @@
 """Confirmation, baselines and the blend."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from statistics import fmean
 from types import SimpleNamespace
 
@@ -91,10 +91,35 @@ def test_a_baseline_that_does_not_fit_is_skipped_with_the_reason(samples, monkey
     assert skipped["ease"] == "it needs about 2.2 GB of memory"
 
 
-def test_a_baseline_of_twelve_seconds_runs_in_a_minutes_search(samples, monkeypatch):
+def test_a_baseline_too_slow_to_tune_takes_no_time_from_the_trials(samples, monkeypatch):
     monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 12)
-    found = tune_baselines(LIKE, 55.0, Baselines(), samples["recommend"].training, "cpu")
-    assert "ease" in found.best
+    data = samples["recommend"].training
+    found = tune_baselines(LIKE, 55.0, Baselines(), data, "cpu")
+    ease = found.best["ease"]
+    assert (ease.result.scores, ease.closing_seconds, ease.params["l2"]) == ({}, 12, 150)
+    assert (found.undertuned()["ease"], found.skipped, found.unfinished) == ((1, 9), {}, True)
+    later = tune_baselines(LIKE, 1000.0, Baselines.restore(asdict(found)), data, "cpu")
+    assert later.best["ease"].result.scores["recall@20"] > 0
+    assert not later.undertuned()
+
+
+def test_a_baseline_that_was_only_tested_is_a_rival(no_ray, monkeypatch, trained):
+    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 50)
+    found = api.search("mf", "sample", trials=1, confirm_seeds=0, set=QUICK)
+    tuning = found.summary["baseline_tuning"]["ease"]
+    assert (tuning["valid"], tuning["cut_short"]) == ({}, [1, 9])
+    line = "--model ease --data sample --set "
+    line += " ".join(f"{k}={v}" for k, v in tuning["params"].items())
+    assert trained(line)["test"] == found.summary["baselines"]["ease"]
+    assert "loses to the baseline ease" in " ".join(found.verdict)
+    assert (found.folder / "report.html").exists()
+
+
+def test_the_searchs_own_trials_tune_a_baseline_that_had_no_time(no_ray, monkeypatch):
+    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 50)
+    found = api.search("ease", "sample", trials=9)
+    tuning = found.summary["baseline_tuning"]["ease"]
+    assert (tuning["valid"], tuning["cut_short"]) == (found.valid, None)
 
 
 def test_links_have_baselines_of_their_own(no_ray, tmp_path):

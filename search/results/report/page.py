@@ -91,8 +91,9 @@ def _plots(
     overview = {}
     if trials:
         marks = {}
-        if summary and (name := summary["confirmation"]["best_baseline"]):
-            marks[f"{name} (baseline)"] = summary["baseline_tuning"][name]["valid"][metric]
+        name = summary and summary["confirmation"]["best_baseline"]
+        if summary and name and (valid := summary["baseline_tuning"][name]["valid"]):
+            marks[f"{name} (baseline)"] = valid[metric]
         overview = {
             "Best score against time": figures.progress(trials, metric, marks),
             "Learning curves": figures.curves(trials, metric),
