@@ -37,8 +37,8 @@ NAMES: dict[Task, tuple[str, ...]] = {
 }
 # These run whatever the time: without them a verdict cannot say whether anything was learnt.
 ESSENTIAL = ("popularity", "recent_popularity", "degree", "adamic_adar")
-# Validation is for choosing. With no time for so many settings, the first is only tested.
-_FEWEST_SETTINGS = 3
+# A cost that is only estimated may be so many times as high on this machine.
+_UNMEASURED = 1.5
 
 
 @dataclass
@@ -110,7 +110,8 @@ def tune_baselines(
             more = (spent + cost) / policy.BASELINE_SHARE
             found.skipped[name] = f"it needs about {cost:,.1f} s, and so {more:,.0f} s more --time"
             found.unfinished = True
-        elif name not in ESSENTIAL and not best and _FEWEST_SETTINGS * cost > for_tuning:
+        elif name not in ESSENTIAL and not best and cost > for_tuning:
+            # Validation is for choosing, and there is no time for a second setting.
             found.best[name], found.skipped[name] = _unvalidated(name, params, cost), "untuned"
             found.unfinished, put_off = True, put_off + cost
         else:
@@ -134,7 +135,7 @@ def _unvalidated(name: str, params: dict[str, Any], seconds: float) -> Trial:
         params=params,
         origin="baseline",
         best=Validation(epoch=1, step=1, score=0.0, scores={}, train_seconds=0.0),
-        closing_seconds=seconds,
+        closing_seconds=_UNMEASURED * seconds,
     )
 
 

@@ -141,6 +141,12 @@ class CostModel:
         """Whether it can be trained on every row in this time. What is quick is always done."""
         return not self.is_slow(trial) or _START_SECONDS + self.on_every_row(trial) <= seconds
 
+    def baselines_after(self, trial: Trial) -> float:
+        """The baselines' tests, if its training leaves them no core."""
+        if self.slots > self._slots(trial):
+            return 0.0
+        return self._span(seconds for one in self.baselines for seconds in self._tests(one))
+
     def finishing(self, trial: Trial, seconds: float) -> float:
         """What a winner's own test and export take, if so many seconds are left."""
         testing, giving_back = (
@@ -179,21 +185,24 @@ class CostModel:
             for _ in range(store.reruns(r) - store.is_lost(r), reruns * r.seeded)
             for seconds in self._by_slot(r, r.result.train_seconds + r.closing_seconds)
         )
-
-        def tests(trial: Trial) -> list[float]:
-            seeds = range(1 + reruns * trial.seeded)
-            count = sum(not store.is_tested(trial, n, self.config.refit) for n in seeds)
-            return count * self._by_slot(trial, self.final(trial))
-
-        rivals = [seconds for r in (*self.baselines, default) if r for seconds in tests(r)]
+        rivals = [s for r in (*self.baselines, default) if r for s in self._tests(r, reruns)]
         testing = max(
             self._span(
-                [*tests(one), *self._by_slot(one, self.giving_back(one, giving_back)), *rivals]
+                [
+                    *self._tests(one, reruns),
+                    *self._by_slot(one, self.giving_back(one, giving_back)),
+                    *rivals,
+                ]
             )
             for one in self._may_win(finalists)
         )
         work = training + testing
         return Design(finalists, reruns, work and _START_SECONDS + work)
+
+    def _tests(self, trial: Trial, reruns: int = 0) -> list[float]:
+        seeds = range(1 + reruns * trial.seeded)
+        count = sum(not self.store.is_tested(trial, n, self.config.refit) for n in seeds)
+        return count * self._by_slot(trial, self.final(trial))
 
     def _slots(self, trial: Trial) -> int:
         """How many slots' cores it trains on."""

@@ -26,6 +26,8 @@ from trainables.training.served import Served
 
 # Work that the export needs is given up when it is so late, and has had so long.
 _LATE_SECONDS, _LEAST_SECONDS = 3.0, 15.0
+# Weights are written in several forms, after the last test.
+_WRITTEN_BYTES_A_SECOND = 40e6
 # Jobs are known by the seed and the contender's place; the winner is first.
 _TEST, _SERVE = (0, 0), (0, -1)
 Turn = tuple[int, int]
@@ -50,7 +52,8 @@ class FinalTest:
         turns = sorted(
             (seed, at) for at, one in enumerate(everyone) for seed in range(len(one.valid))
         )
-        retrain = self.costs.can_retrain(trial, self.budget.left)
+        left = self.budget.left - self.costs.baselines_after(trial)
+        retrain = self.costs.can_retrain(trial, left)
         stands = self.store.is_exported(trial, refit) and not (retrain and self.store.was_folded)
         done: dict[Turn, Any] = {
             (seed, at): self.store.test(everyone[at].trial, seed, refit) for seed, at in turns
@@ -79,9 +82,10 @@ class FinalTest:
             )
         overdue = self.overdue(trial, training=retrain)
         waiting = needed & wanted.keys()
+        writing = len(self.store.weights(trial) or b"") / _WRITTEN_BYTES_A_SECOND
 
         def stop() -> bool:
-            return overdue() if waiting else self.interrupted() or self.budget.left < 0
+            return overdue() if waiting else self.interrupted() or self.budget.left < writing
 
         for turn, result in executor.run(wanted, self.config.dataset, stop):
             waiting.discard(turn)
@@ -142,7 +146,8 @@ class FinalTest:
         if not self.config.dataset.given:
             # Training that turns out slower than it was gives way to folding in.
             slow = self.costs.is_slow(trial)
-            deadline = self.budget.end - trial.closing_seconds + _LATE_SECONDS * (not slow)
+            spare = -self.costs.baselines_after(trial) if slow else _LATE_SECONDS
+            deadline = self.budget.end - trial.closing_seconds + spare
             late = partial(self.budget.is_past, deadline)
             cut = (
                 (lambda: self.interrupted() or late())

@@ -78,5 +78,5 @@ def _few_users(trial: Trial, config: SearchConfig, ladder: Ladder) -> int | None
     # The share is for about three validations. Level 0 always has the fewest users.
     seconds = policy.VALIDATION_SHARE * ladder.plan.seconds(trial.level) * bool(trial.level)
     data = config.dataset.training
-    count = users_within(seconds / 3, data, data.valid)
+    count = users_within(seconds / 3, data, data.valid, rough=True)
     return count if count and count < (config.valid_users or math.inf) else None

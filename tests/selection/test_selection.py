@@ -96,7 +96,7 @@ def test_a_baseline_too_slow_to_tune_takes_no_time_from_the_trials(samples, monk
     data = samples["recommend"].training
     found = tune_baselines(LIKE, 55.0, Baselines(), data, "cpu")
     ease = found.best["ease"]
-    assert (ease.result.scores, ease.closing_seconds, ease.params["l2"]) == ({}, 12, 150)
+    assert (ease.result.scores, ease.closing_seconds, ease.params["l2"]) == ({}, 18, 150)
     assert (found.undertuned()["ease"], found.skipped, found.unfinished) == ((1, 9), {}, True)
     later = tune_baselines(LIKE, 1000.0, Baselines.restore(asdict(found)), data, "cpu")
     assert later.best["ease"].result.scores["recall@20"] > 0
@@ -104,7 +104,7 @@ def test_a_baseline_too_slow_to_tune_takes_no_time_from_the_trials(samples, monk
 
 
 def test_a_baseline_that_was_only_tested_is_a_rival(no_ray, monkeypatch, trained):
-    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 50)
+    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 200)
     found = api.search("mf", "sample", trials=1, confirm_seeds=0, set=QUICK)
     tuning = found.summary["baseline_tuning"]["ease"]
     assert (tuning["valid"], tuning["cut_short"]) == ({}, [1, 9])
@@ -116,7 +116,7 @@ def test_a_baseline_that_was_only_tested_is_a_rival(no_ray, monkeypatch, trained
 
 
 def test_the_searchs_own_trials_tune_a_baseline_that_had_no_time(no_ray, monkeypatch):
-    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 50)
+    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 200)
     found = api.search("ease", "sample", trials=9)
     tuning = found.summary["baseline_tuning"]["ease"]
     assert (tuning["valid"], tuning["cut_short"]) == (found.valid, None)

@@ -32,6 +32,15 @@ def test_the_sample_grows_with_the_time_until_it_is_everyone(samples):
     assert users_within(0, samples["link"].training, held) is None
 
 
+@pytest.mark.parametrize(("pairs_a_user", "users"), [(1, 2000), (20, 500), (100, 256)])
+def test_a_rough_score_needs_fewer_users_if_each_has_many_pairs(samples, pairs_a_user, users):
+    data = replace(samples["recommend"].training, users=5000, items=10**6)
+    pairs = np.stack(np.divmod(np.arange(5000 * pairs_a_user), pairs_a_user), 1)
+    held = replace(data.valid, pairs=pairs)
+    assert users_within(0, data, held, rough=True) == users
+    assert users_within(0, data, held) == FEWEST_USERS
+
+
 def test_a_sample_scores_as_its_users_do_among_everyone(samples):
     data = samples["recommend"].training
     whole = make_trainer("popularity", replace(data, valid=of_some_users(data.valid, 50)))

@@ -6,6 +6,8 @@ from trainables.data.dataset import HeldOut, Interactions, TrainingData
 
 # Fewer users cannot tell two good models apart, whatever they cost.
 FEWEST_USERS = 2000
+# For a rough score, users with many held-out pairs each are enough once they have so many in all.
+_ENOUGH_PAIRS, _FEWEST_BUSY_USERS = 10_000, 256
 # What ranking costs one core, for each user and for each of their items.
 _SECONDS_A_USER, _SECONDS_A_CELL = 2e-5, 1e-9
 
@@ -14,14 +16,22 @@ def user_count(held: HeldOut) -> int:
     return int(np.count_nonzero(np.diff(held.pairs[:, 0], prepend=-1)))
 
 
-def users_within(seconds: float, data: TrainingData, held: HeldOut) -> int | None:
+def fewest_for_rough_score(held: HeldOut) -> int:
+    enough = _ENOUGH_PAIRS * user_count(held) // len(held.pairs)
+    return min(FEWEST_USERS, max(_FEWEST_BUSY_USERS, enough))
+
+
+def users_within(
+    seconds: float, data: TrainingData, held: HeldOut, *, rough: bool = False
+) -> int | None:
     """How many users of `held` can be ranked in about this time; None if all can.
 
     It follows from the data's size alone, so that every machine takes the same users.
     """
     if not isinstance(data, Interactions):
         return None
-    count = max(FEWEST_USERS, seconds / (_SECONDS_A_USER + _SECONDS_A_CELL * data.items))
+    fewest = fewest_for_rough_score(held) if rough else FEWEST_USERS
+    count = max(fewest, seconds / (_SECONDS_A_USER + _SECONDS_A_CELL * data.items))
     return int(count) if count < user_count(held) else None
 
 

@@ -6,15 +6,13 @@ from trainables.data.dataset import Interactions
 from trainables.evaluation.cold_users import served_evaluator
 from trainables.evaluation.evaluator import Evaluator, Scores
 from trainables.evaluation.metrics import Metric
-from trainables.evaluation.users import FEWEST_USERS, of_some_users, user_count
+from trainables.evaluation.users import fewest_for_rough_score, of_some_users, user_count
 from trainables.model import Model
 from trainables.reuse import spared_seconds
 from trainables.scoring import Scorer
 
 # Enough to tell how long a validation would take.
 _TIMED_USERS = 512
-# Users with many held-out pairs each are enough once they have so many in all, if they are so many.
-_ENOUGH_PAIRS, _FEWEST_BUSY_USERS = 20_000, 512
 
 
 class Validator:
@@ -48,8 +46,7 @@ class Validator:
 
     def fewer_than(self, users: int | None) -> int | None:
         """A third as many, if those are still enough."""
-        pairs_a_user = len(self.model.data.valid.pairs) / self._everyone
-        fewest = min(FEWEST_USERS, max(_FEWEST_BUSY_USERS, int(_ENOUGH_PAIRS / pairs_a_user)))
+        fewest = fewest_for_rough_score(self.model.data.valid)
         count = max(fewest, (users or self._everyone) // 3)
         return count if count < (users or self._everyone) else users
 
