@@ -106,6 +106,7 @@ def test_the_tested_models_lists_give_the_test_score(bare, samples):
 def test_the_console_shows_the_search_and_nothing_of_ray(bare):
     ours = r"movielens-small is not|Using synthetic|Data: |  split: |Searching |trial +\d+ "
     ours += "|Confirming |Testing$|Training the winner"
+    ours += r"|\d+ of 16 trials done"  # a slow machine has time for a line of progress
     assert [line for line in bare.launch.err.splitlines() if not re.match(ours, line)] == []
     assert bare.launch.err.count("\ntrial ") == 16
     heads = [line.split()[0] for line in bare.launch.out.splitlines()]
