@@ -21,15 +21,19 @@ from benchmarks.searches import Run, command
 from trainables.data.load import load
 from trainables.data.source import Source
 
-# The rivals' seconds.
-DATA = {"amazon-beauty": 300, "amazon-electronics": 300, "gowalla": 900, "yelp2018": 900}
+DATA = ("amazon-beauty", "amazon-electronics", "gowalla", "yelp2018")
+_RIVALS_SECONDS = 300
 _WITH_PRESETS = """
-import json, sys
+import json, sys, time
+started = time.time()
 sys.path.insert(0, {root!r})
 from search import run
 from trainables.models import find_model
 find_model("lightgcn").Params.presets = tuple(json.loads(sys.argv[1]))
-sys.exit(run.main(sys.argv[2:]))
+flags = sys.argv[2:]
+at = flags.index("--time") + 1  # a search counts the import of torch, which is over by now
+flags[at] = str(round(float(flags[at].removesuffix("s")) - (time.time() - started))) + "s"
+sys.exit(run.main(flags))
 """
 
 
@@ -80,7 +84,8 @@ def irspack(bench: Bench, name: str, seconds: int) -> None:
 
 def tuning(bench: Bench) -> None:
     """Test score against time, beside an earlier commit and irspack. Takes hours."""
-    for name, seconds in DATA.items():
+    seconds = _RIVALS_SECONDS
+    for name in DATA:
         print(name, flush=True)
         earlier(bench, name, seconds)
         irspack(bench, name, seconds)

@@ -95,7 +95,12 @@ def embedding(scratch: str) -> Iterator[dict[str, Any]]:
             "num_gpus": int(have["GPU"]),
             "include_dashboard": False,
             "_temp_dir": scratch,
-            "_system_config": {"preload_python_modules": ["search.execution.trainable"]},
+            "_system_config": {
+                "preload_python_modules": ["search.execution.trainable"],
+                # Ray ends a spare worker after a second, and its successor imports torch again.
+                # The first trial and, in a short search, selection would wait for that.
+                "idle_worker_killing_time_threshold_ms": 60_000,
+            },
         }
 
 

@@ -32,7 +32,9 @@ class Job[Value]:
     def run_on_worker(self, data: Any, device: str | None = None) -> Value | Failure:
         """In a process that is ours to set up."""
         runtime.configure(self.threads)
-        return self.run(data, device or assigned_device())
+        result = self.run(data, device or assigned_device())
+        runtime.release_memory()  # this process may now wait, idle, beside the trials
+        return result
 
 
 def assigned_device() -> str:
