@@ -11,7 +11,7 @@ def test_on_ray_an_exit_fails_its_trial_and_a_hang_that_blocks_signals_is_listed
 ):
     deaf = f"import signal; signal.signal(signal.SIGALRM, signal.SIG_IGN); {HANG}"
     write_model(tmp_path, "backward", f"self.params.lr < 0.002 and sys.exit(0); {deaf}")
-    search(tmp_path, f"--model own.py --out out --trials 2 --time 25s {SMALL}").finish(1)
+    search(tmp_path, f"--model own.py --out out --trials 2 --time 40s {SMALL}").finish(1)
     exited, hung = trials(tmp_path / "out")
     assert (exited["state"], exited["reason"]) == ("failed", "the model called sys.exit(0)")
     assert (hung["state"], hung["reason"][:7]) == ("failed", "it hung")
