@@ -81,7 +81,13 @@ def settings(name: str) -> list[dict[str, Any]]:
 
 
 def tune_baselines(
-    like: Recipe, seconds: float, earlier: Baselines, data: TrainingData, device: str
+    like: Recipe,
+    seconds: float,
+    earlier: Baselines,
+    data: TrainingData,
+    device: str,
+    *,
+    validate_all: bool = False,
 ) -> Baselines:
     """Each has a small grid. They take turns, so that all have a score before any has two.
 
@@ -110,7 +116,7 @@ def tune_baselines(
             more = (spent + cost) / policy.BASELINE_SHARE
             found.skipped[name] = f"it needs about {cost:,.1f} s, and so {more:,.0f} s more --time"
             found.unfinished = True
-        elif name not in ESSENTIAL and not best and cost > for_tuning:
+        elif name not in ESSENTIAL and not (best or validate_all) and cost > for_tuning:
             # Validation is for choosing, and there is no time for a second setting.
             found.best[name], found.skipped[name] = _unvalidated(name, params, cost), "untuned"
             found.unfinished, put_off = True, put_off + cost
@@ -166,7 +172,10 @@ class BaselineTask:
     def start(self, workers: Workers, budget: Budget) -> None:
         seconds = budget.seconds - budget.spent if budget.timed else policy.UNTIMED_BASELINE_SECONDS
         if self.found.unfinished:
-            job = Job(partial(tune_baselines, self._like, seconds, self.found))
+            # A winner on several cores may leave no turn for a test whose cost is unknown.
+            several_cores = workers.capacity.slot.cpus > 1
+            tune = partial(tune_baselines, validate_all=several_cores)
+            job = Job(partial(tune, self._like, seconds, self.found))
             self._task = workers.submit(job, self.config.dataset.training)
 
     def poll(self, seconds: float = 0) -> bool:

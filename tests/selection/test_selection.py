@@ -98,6 +98,7 @@ def test_a_baseline_too_slow_to_tune_takes_no_time_from_the_trials(samples, monk
     ease = found.best["ease"]
     assert (ease.result.scores, ease.closing_seconds, ease.params["l2"]) == ({}, 18, 150)
     assert (found.undertuned()["ease"], found.skipped, found.unfinished) == ((1, 9), {}, True)
+    assert tune_baselines(LIKE, 55.0, Baselines(), data, "cpu", validate_all=True).tried["ease"]
     later = tune_baselines(LIKE, 1000.0, Baselines.restore(asdict(found)), data, "cpu")
     assert later.best["ease"].result.scores["recall@20"] > 0
     assert not later.undertuned()
