@@ -82,7 +82,7 @@ class FinalTest:
             )
         overdue = self.overdue(trial, training=retrain)
         waiting = needed & wanted.keys()
-        writing = len(self.store.weights(trial) or b"") / _WRITTEN_BYTES_A_SECOND
+        writing = self.store.weight_bytes(trial) / _WRITTEN_BYTES_A_SECOND
 
         def stop() -> bool:
             return overdue() if waiting else self.interrupted() or self.budget.left < writing

@@ -69,6 +69,11 @@ class Store:
         file = self.folder.weights(trial.name, rerun)
         return file.read_bytes() if trial.seeded and file.exists() else None
 
+    def weight_bytes(self, trial: Trial) -> int:
+        """The size of what `weights` would give, without reading it."""
+        file = self.folder.weights(trial.name)
+        return file.stat().st_size if trial.seeded and file.exists() else 0
+
     def keep_weights(self, names: Collection[str]) -> None:
         if not self.keeps_all:
             self.folder.keep_weights({*names, *(r.name for r in (self.winner, self._blend) if r)})

@@ -164,7 +164,7 @@ class Scheduler:
         self.running[trial.number] = trial
         earlier = self._rescores(trial)
         # Retraining must take its sums as the stored weights' training did.
-        if not (self._is_saved(trial) or (earlier and self.store.weights(earlier))):
+        if not (self._is_saved(trial) or (earlier and self.store.weight_bytes(earlier))):
             trial.threads = cores.pooled if trial.threads > threads else threads
         spec = spec_for(trial, earlier, self.config, self.ladder, self.store, self.budget)
         trial.outdated = False

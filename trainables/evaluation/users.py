@@ -16,9 +16,9 @@ def user_count(held: HeldOut) -> int:
     return int(np.count_nonzero(np.diff(held.pairs[:, 0], prepend=-1)))
 
 
-def fewest_for_rough_score(held: HeldOut) -> int:
-    enough = _ENOUGH_PAIRS * user_count(held) // len(held.pairs)
-    return min(FEWEST_USERS, max(_FEWEST_BUSY_USERS, enough))
+def fewest_for_rough_score(users: int, pairs: int) -> int:
+    """Of so many users, who have so many held-out pairs in all."""
+    return min(FEWEST_USERS, max(_FEWEST_BUSY_USERS, _ENOUGH_PAIRS * users // pairs))
 
 
 def users_within(
@@ -30,9 +30,10 @@ def users_within(
     """
     if not isinstance(data, Interactions):
         return None
-    fewest = fewest_for_rough_score(held) if rough else FEWEST_USERS
+    everyone = user_count(held)
+    fewest = fewest_for_rough_score(everyone, len(held.pairs)) if rough else FEWEST_USERS
     count = max(fewest, seconds / (_SECONDS_A_USER + _SECONDS_A_CELL * data.items))
-    return int(count) if count < user_count(held) else None
+    return int(count) if count < everyone else None
 
 
 def of_some_users(held: HeldOut, count: int | None) -> HeldOut:

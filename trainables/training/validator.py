@@ -46,7 +46,7 @@ class Validator:
 
     def fewer_than(self, users: int | None) -> int | None:
         """A third as many, if those are still enough."""
-        fewest = fewest_for_rough_score(self.model.data.valid)
+        fewest = fewest_for_rough_score(self._everyone, len(self.model.data.valid.pairs))
         count = max(fewest, (users or self._everyone) // 3)
         return count if count < (users or self._everyone) else users
 
