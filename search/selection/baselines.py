@@ -172,9 +172,8 @@ class BaselineTask:
     def start(self, workers: Workers, budget: Budget) -> None:
         seconds = budget.seconds - budget.spent if budget.timed else policy.UNTIMED_BASELINE_SECONDS
         if self.found.unfinished:
-            # A winner on several cores may leave no turn for a test whose cost is unknown.
-            several_cores = workers.capacity.slot.cpus > 1
-            tune = partial(tune_baselines, validate_all=several_cores)
+            # In a single slot its test would follow the winner's, and needs a measured cost.
+            tune = partial(tune_baselines, validate_all=workers.capacity.slots_last_seen == 1)
             job = Job(partial(tune, self._like, seconds, self.found))
             self._task = workers.submit(job, self.config.dataset.training)
 

@@ -18,7 +18,7 @@ from search.selection.significance import compare, paired_interval, sign
 from search.storage.trial import Trial
 from tests.helpers import make_trainer, write_split
 from tests.launching import trials
-from tests.without_ray import without_ray
+from tests.without_ray import OneWorker, without_ray
 from trainables.evaluation.metrics import Metric
 from trainables.graph import ones_at
 from trainables.recommender import Recommender
@@ -104,8 +104,20 @@ def test_a_baseline_too_slow_to_tune_takes_no_time_from_the_trials(samples, monk
     assert not later.undertuned()
 
 
-def test_a_baseline_that_was_only_tested_is_a_rival(no_ray, monkeypatch, trained):
+@pytest.fixture
+def slow_ease(no_ray, monkeypatch):
+    """As a baseline it has no time for a second setting. There are two slots."""
     monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 200)
+    monkeypatch.setattr(OneWorker.capacity, "slots_last_seen", 2)
+
+
+def test_in_a_single_slot_a_slow_baseline_is_validated(slow_ease, monkeypatch):
+    monkeypatch.setattr(OneWorker.capacity, "slots_last_seen", 1)
+    found = api.search("mf", "sample", trials=1, confirm_seeds=0, set=QUICK)
+    assert found.summary["baseline_tuning"]["ease"]["valid"]["recall@20"] > 0
+
+
+def test_a_baseline_that_was_only_tested_is_a_rival(slow_ease, trained):
     found = api.search("mf", "sample", trials=1, confirm_seeds=0, set=QUICK)
     tuning = found.summary["baseline_tuning"]["ease"]
     assert (tuning["valid"], tuning["cut_short"]) == ({}, [1, 9])
@@ -116,8 +128,7 @@ def test_a_baseline_that_was_only_tested_is_a_rival(no_ray, monkeypatch, trained
     assert (found.folder / "report.html").exists()
 
 
-def test_the_searchs_own_trials_tune_a_baseline_that_had_no_time(no_ray, monkeypatch):
-    monkeypatch.setattr("trainables.models.ease.EASE.core_seconds", lambda *_: 200)
+def test_the_searchs_own_trials_tune_a_baseline_that_had_no_time(slow_ease):
     found = api.search("ease", "sample", trials=9)
     tuning = found.summary["baseline_tuning"]["ease"]
     assert (tuning["valid"], tuning["cut_short"]) == (found.valid, None)
