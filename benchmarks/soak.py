@@ -8,6 +8,8 @@ from benchmarks.race import Bench
 from tests.launching import search, summary, trials
 
 KILLS, TRIALS = 20, 80
+# A whole search takes minutes, far longer than any in the tests.
+_PATIENCE_SECONDS = 1200
 
 
 def soak(bench: Bench) -> None:
@@ -16,7 +18,7 @@ def soak(bench: Bench) -> None:
 
     line = f"--model gcn --data sample --trials {TRIALS} --checkpoint-every 0.2s --confirm-seeds 12"
     line += f" --cpus-per-trial {local_resources()['CPU']} --set embedding_dim=64 epochs=100"
-    search(bench.scratch, f"{line} --out calm").finish()
+    search(bench.scratch, f"{line} --out calm").finish(seconds=_PATIENCE_SECONDS)
 
     # Each kill falls a random while after the command has said something: that it has its data and
     # is starting Ray, that some trial has ended, or that selection has begun.
@@ -27,7 +29,8 @@ def soak(bench: Bench) -> None:
     for cue, seconds in [*cues, ("Confirming", 2.5), ("Testing", 0.2)]:
         launch = search(bench.scratch, f"{line} --out shaken")
         launch.wait_until(
-            lambda one=launch, cue=cue: cue in one.err or one.process.poll() is not None
+            lambda one=launch, cue=cue: cue in one.err or one.process.poll() is not None,
+            _PATIENCE_SECONDS,
         )
         time.sleep(rng.uniform(0, seconds))
         launch.process.kill()
@@ -38,7 +41,7 @@ def soak(bench: Bench) -> None:
             raise SystemExit(f"kill {kills} lost or changed a finished trial")
         finished = rows
         print(f"kill {kills}: {len(rows)} trials; last said: {launch.err.splitlines()[-1][:40]}")
-    last = search(bench.scratch, f"{line} --out shaken").finish()
+    last = search(bench.scratch, f"{line} --out shaken").finish(seconds=_PATIENCE_SECONDS)
     lines += last.err.count("\ntrial ")
 
     def outcome(name: str) -> list[object]:

@@ -62,9 +62,9 @@ class Launch:
         )
         assert self.process.poll() is None, self.err
 
-    def finish(self, code=0):
+    def finish(self, code=0, seconds=TIMEOUT):
         self.process.stdin.close()
-        self.wait_until(lambda: self.process.poll() is not None)
+        self.wait_until(lambda: self.process.poll() is not None, seconds)
         assert self.process.returncode == code, self.err
         return self
 
